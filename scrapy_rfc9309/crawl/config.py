@@ -4,24 +4,22 @@ import difflib
 import logging
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from scrapy.exceptions import NotConfigured
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
-from scrapy.utils.project import data_path
 
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.robots import product_token
-from scrapy_rfc9309.stores import open_store
-from scrapy_rfc9309.stores.protocol import Store, StoreError
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 _PREFIX = "RFC9309_"
 _LONGEST_DURATION = 36500 * DAY
+_FETCH_META = ("impersonate", "impersonate_args", "zyte_api_automap")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +34,10 @@ class Config:
     cache_size: int
     fallback_agents: tuple[str, ...]
     skipped_file: Path | None
+    fetch_meta: tuple[str, ...]
+    max_backoff: float
+    keep_days: float
+    sites: Mapping[str, object] | Path  # unchecked
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> "Config":
@@ -61,34 +63,11 @@ class Config:
             cache_size=read.count("CACHE_SIZE", 10_000, 1),
             fallback_agents=read.agents("FALLBACK_AGENTS"),
             skipped_file=read.export_path("SKIPPED_FILE"),
+            fetch_meta=read.names("FETCH_META", _FETCH_META, "meta keys"),
+            max_backoff=read.seconds("MAX_BACKOFF", 600),
+            keep_days=read.days("KEEP_DAYS", 30),
+            sites=read.mapping_or_path("SITES"),
         )
-
-
-def default_store_path() -> Path:
-    try:
-        return Path(data_path("rfc9309.sqlite3"))
-    except (NotConfigured, OSError) as error:
-        # Let through, NotConfigured would make Scrapy crawl on without this middleware.
-        raise StoreError(f"the project has no data folder: {error}") from error
-
-
-def open_configured_store(url: str | None) -> Store | None:
-    """A store that the user named must open. The default one is worth only a warning."""
-    try:
-        if url:
-            return open_store(url)
-        path = default_store_path()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return open_store(f"sqlite:///{path}")
-    except (StoreError, OSError) as error:
-        if url:
-            raise ValueError(f"RFC9309_STORE cannot be opened: {error}") from None
-        logger.warning(
-            "The default robots.txt store cannot be opened (%s). The crawl obeys robots.txt from "
-            "memory and keeps nothing; set RFC9309_STORE to name another place.",
-            error,
-        )
-        return None
 
 
 def scheduler_is_shared(settings: BaseSettings) -> bool:
@@ -147,15 +126,39 @@ class _Reader:
             raise self._senseless(name, "text")
         return str(value).strip() or None
 
+    def days(self, name: str, default: float) -> float:
+        value = self._number(name, default)
+        if not 0 < value <= _LONGEST_DURATION / DAY:
+            raise self._senseless(name, "a number of days, above 0 and at most 36500")
+        return value
+
+    def mapping_or_path(self, name: str) -> Mapping[str, object] | Path:
+        value = self._settings.get(_PREFIX + name) or {}
+        if isinstance(value, Mapping):
+            return value
+        if not isinstance(value, str | Path):
+            raise self._senseless(name, "a dict, or the path of a JSON file")
+        if not str(value).lstrip().startswith("{"):
+            return Path(str(value).strip()).expanduser()
+        try:
+            return self._settings.getdict(_PREFIX + name)  # from the command line
+        except ValueError as error:
+            raise self._senseless(name, f"valid JSON ({error})") from None
+
     def agents(self, name: str) -> tuple[str, ...]:
-        value = self._settings.get(_PREFIX + name, ())
+        expected = 'crawler names, such as ["Googlebot"]'
+        agents = self.names(name, (), expected)
+        if not all(map(product_token, agents)):
+            raise self._senseless(name, f"a list of {expected}")
+        return agents
+
+    def names(self, name: str, default: tuple[str, ...], expected: str) -> tuple[str, ...]:
+        value = self._settings.get(_PREFIX + name, default)
         if isinstance(value, str):
             value = re.findall(r"[^,\s][^,]*", value)
-        if not isinstance(value, list | tuple) or not all(
-            isinstance(agent, str) and product_token(agent.strip()) for agent in value
-        ):
-            raise self._senseless(name, 'a list of crawler names, such as ["Googlebot"]')
-        return tuple(agent.strip() for agent in value)
+        if not isinstance(value, list | tuple | set) or not all(isinstance(v, str) for v in value):
+            raise self._senseless(name, f"a list of {expected}")
+        return tuple(word.strip() for word in value)
 
     def export_path(self, name: str) -> Path | None:
         path = self.text(name)

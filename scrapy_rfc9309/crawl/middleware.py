@@ -14,13 +14,14 @@ from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.asyncio import create_looping_call
 
 from scrapy_rfc9309.crawl.components import is_enabled
-from scrapy_rfc9309.crawl.config import Config, open_configured_store, scheduler_is_persistent
+from scrapy_rfc9309.crawl.config import Config, scheduler_is_persistent
 from scrapy_rfc9309.crawl.engine import Engine, in_one_shot_command
-from scrapy_rfc9309.crawl.fetcher import FETCH_KEY
+from scrapy_rfc9309.crawl.fetching.fetcher import FETCH_KEY
 from scrapy_rfc9309.crawl.gate import Gate
 from scrapy_rfc9309.crawl.reporter import Reporter
 from scrapy_rfc9309.crawl.status import log_waiting
 from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.crawl.store_place import open_configured_store
 from scrapy_rfc9309.origins.urls import origin_of
 
 logger = logging.getLogger("scrapy_rfc9309")

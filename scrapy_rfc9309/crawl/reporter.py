@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy_rfc9309.crawl.cache import OriginState
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.export import SkipExport
+from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials

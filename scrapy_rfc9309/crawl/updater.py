@@ -14,7 +14,7 @@ from scrapy_rfc9309.crawl.agents import Agents
 from scrapy_rfc9309.crawl.cache import NO_RULES, OriginState
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.fetcher import Abandoned, Fetcher
+from scrapy_rfc9309.crawl.fetching.fetcher import Abandoned, Fetcher
 from scrapy_rfc9309.crawl.loop import Latch, sleep, spawn
 from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
 from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS, Found, StoreLink

@@ -12,7 +12,7 @@ from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
 from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.fetcher import Fetcher
+from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after

@@ -105,7 +105,7 @@ class Project:
             return flag if "://" in flag else f"sqlite:///{flag}"
         if not self.exists:
             raise Problem("this is no Scrapy project: run it inside one, or give --store")
-        from scrapy_rfc9309.crawl.config import default_store_path
+        from scrapy_rfc9309.crawl.store_place import default_store_path
 
         return self.config.store or f"sqlite:///{default_store_path()}"
 

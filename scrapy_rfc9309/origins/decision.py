@@ -5,11 +5,22 @@ from typing import Literal
 
 from scrapy_rfc9309.origins.policy import Basis
 from scrapy_rfc9309.origins.record import Outcome, Record
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials
 from scrapy_rfc9309.robots import Verdict
+from scrapy_rfc9309.usage.values import Statement
 
-# `closed`: the crawl ended while the request was set aside, and no queue could keep it.
-Cause = Literal["disallowed", "unreachable", "closed"]
+Cause = Literal[
+    "disallowed",
+    "unreachable",
+    "closed",  # the crawl ended while the request waited, and no queue could keep it
+    "discarded",  # a download handler was redirected to it, so it was fetched and then thrown away
+    "blocked",  # by RFC9309_SITES
+    "dry_run",  # no skip: what switching on would change
+    "usage",  # not fetched, because the site refuses the crawl's purpose
+    "usage_fetched",  # fetched, but the page refuses the purpose, so its items or file were dropped
+    "nofollow",  # not fetched, because the page that links to it says so
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,9 +37,15 @@ class Decision:
     error: str | None = None
     fetched_at: float | None = None
     version: str | None = None
+    site: SiteRule | None = None  # the entry of RFC9309_SITES that covers the URL
+    refusal: Statement | None = None  # what the site said against this use
 
     @property
     def allowed(self) -> bool:
+        if self.refusal is not None:
+            return False
+        if self.basis == "site_rule":
+            return self.site is not None and not self.site.block
         return self.verdict is not None and self.verdict.allowed
 
     def __bool__(self) -> bool:
@@ -63,6 +80,7 @@ class Skip:
     at: float
     spider: str
     referer: str | None = None
+    requested_url: str | None = None  # if `discarded`: the URL that led to the decision's
 
     @property
     def origin(self) -> str:

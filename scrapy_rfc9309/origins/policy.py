@@ -15,7 +15,8 @@ from typing import Literal
 
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, HOUR, MIN_MAX_AGE, MINUTE, Fetch, Record
 
-Basis = Literal["fresh", "stopped", "last_good", "no_rules"]
+# `site_rule`: RFC9309_SITES blocks or exempts the site, and robots.txt is not asked.
+Basis = Literal["fresh", "stopped", "last_good", "no_rules", "site_rule"]
 
 MAX_RETRY_DELAY = 30 * MINUTE
 

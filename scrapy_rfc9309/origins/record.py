@@ -4,7 +4,11 @@ from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Literal
 
+from scrapy_rfc9309.robots import product_token
+
 Outcome = Literal["fetched", "missing", "unreachable"]
+# Why no whole response came. `dns` and `refused` are the site's own name and port, not a proxy's.
+Trouble = Literal["dns", "refused", "tls", "timeout", "reset", "proxy", "other"]
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -36,6 +40,12 @@ class Fetch:
     max_age: float | None = None
     retry_after: float | None = None
     site_up: bool = False  # `/` was asked along with it, and answered 2xx or 3xx
+    trouble: Trouble | None = None
+
+    @property
+    def crawler(self) -> str:
+        """The name under which the result is kept; "" for all agents that name no crawler."""
+        return product_token(self.agent)
 
     @property
     def good(self) -> bool:
@@ -53,6 +63,10 @@ class Record:
     unchanged_since: float  # when the content or the outcome last differed
     outage_since: float | None = None
     failures: int = 0  # in this outage
+
+    @property
+    def crawler(self) -> str:
+        return self.last_attempt.crawler
 
     def outage_goes_on(self, now: float) -> bool:
         """Whether a failure at `now` would belong to the outage on record."""

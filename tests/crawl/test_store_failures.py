@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from pytest_twisted import ensureDeferred
 
-from scrapy_rfc9309.crawl import config, store_link, updater
+from scrapy_rfc9309.crawl import store_link, store_place, updater
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, crawl, messages, seed, until
 
@@ -21,7 +21,7 @@ def trouble(request, sqlite_url, monkeypatch):
     else:
         # At max_page_count SQLite fails as it does on a full disk, with SQLITE_FULL.
         store = open_store(sqlite_url)
-        monkeypatch.setattr(config, "open_store", lambda url: store)
+        monkeypatch.setattr(store_place, "open_store", lambda url: store)
 
         def limit(pages):
             return lambda: store._db.execute(f"PRAGMA max_page_count = {pages}").fetchall()

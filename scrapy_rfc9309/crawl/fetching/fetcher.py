@@ -10,9 +10,9 @@ from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
-from scrapy_rfc9309.crawl import responses
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.fetching import responses
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
 from scrapy_rfc9309.origins.urls import origin_of, robots_url, scrub_credentials
 

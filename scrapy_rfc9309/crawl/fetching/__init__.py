@@ -1,0 +1,1 @@
+"""Getting and keeping an origin's robots.txt."""

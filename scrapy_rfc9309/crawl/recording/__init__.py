@@ -1,0 +1,1 @@
+"""Telling what happened: log, stats, signals and exports."""
