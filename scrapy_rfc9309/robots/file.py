@@ -67,6 +67,10 @@ class RobotsTxt:
         """The longest Crawl-delay that applies to the agent, if any does."""
         return self._select(agent, fallback_agents).delay
 
+    def pace(self, agent: str, fallback_agents: Sequence[str] = ()) -> CrawlDelay | None:
+        """The longest gap that a Crawl-delay or a Request-rate asks of the agent, if any does."""
+        return self._select(agent, fallback_agents).pace
+
     def _select(self, agent: str, fallback_agents: Sequence[str]) -> Selection:
         latest = self._latest
         if latest and latest[0] == agent and latest[1] == fallback_agents:

@@ -12,7 +12,7 @@ from typing import Any
 from .paths import END, decode_query, normalise_pattern
 from .patterns import Patterns
 from .source import BLANKS, Source, readable
-from .syntax import DELAY, GROUP_LINE, USUAL_KEY, seconds_of
+from .syntax import DELAY, GROUP_LINE, RATE, USUAL_KEY, gap_of, seconds_of
 from .values import CrawlDelay, Rule, RuleDraft
 
 # The offsets at which a group starts and ends.
@@ -57,7 +57,7 @@ class Rules:
                     pattern = normalise_pattern(value)
                     if "?" in pattern and decode_query(pattern) != pattern:
                         self._escapes_in_query = True
-                if key and key[0] in "Cc":
+                if key and key[0] in "CcRr":
                     if found := _crawl_delay(line, key + value):
                         delays.append((nth_span, found))
                 elif pattern:
@@ -122,4 +122,6 @@ def _ranks(patterns: Iterable[str], keys: Iterable[str]) -> dict[str, int]:
 def _crawl_delay(line: int, text: str) -> CrawlDelay | None:
     record = DELAY.match("\n" + text)
     seconds = seconds_of(record) if record else None
+    if rate := RATE.match("\n" + text):
+        seconds = gap_of(rate)
     return None if seconds is None else CrawlDelay(seconds, line, readable(text))

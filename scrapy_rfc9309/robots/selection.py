@@ -11,7 +11,7 @@ _LINE = attrgetter("line")
 
 
 class Selection:
-    __slots__ = ("_groups", "best_if_plain", "delay", "rules", "verdicts")
+    __slots__ = ("_groups", "best_if_plain", "delay", "pace", "rules", "verdicts")
 
     def __init__(self, groups: tuple[Group, ...], rules: Rules) -> None:
         """`groups` has the first line with this name in each of the groups behind `rules`."""
@@ -19,11 +19,14 @@ class Selection:
         self.rules = rules
         self.best_if_plain = rules.best_if_plain()
         self.delay: CrawlDelay | None = None
+        self.pace: CrawlDelay | None = None
         for nth, delay in rules.delays:
             # A Crawl-delay belongs to the User-agent lines above it in its group.
-            if delay.line > groups[nth].line and (
-                self.delay is None or delay.seconds > self.delay.seconds
-            ):
+            if delay.line < groups[nth].line:
+                continue
+            if self.pace is None or delay.seconds > self.pace.seconds:
+                self.pace = delay
+            if delay.text[0] in "Cc" and (self.delay is None or delay.seconds > self.delay.seconds):
                 self.delay = delay
         self.verdicts: dict[int, Verdict] = {}  # by rank, each made when it is first needed
 

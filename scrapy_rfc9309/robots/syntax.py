@@ -37,11 +37,13 @@ _AGENT_KEY = r"user-?agent|user agent(?=[^:#\n]*:)"
 _RULE_KEY = "disallow|allow|dissallow|dissalow|disalow|diasllow|disallaw"
 _SITEMAP_KEY = "site-?map"
 _DELAY_KEY = "crawl-delay"
+_RATE_KEY = "request-rate"
 
 AGENT = _record(_AGENT_KEY)
 RULE = _record(_RULE_KEY)
 SITEMAP = _record(_SITEMAP_KEY)
 DELAY = _record(_DELAY_KEY)
+RATE = _record(_RATE_KEY)
 # RFC 9309, 2.2.4. A bare URL is no record with the key "https".
 OTHER = _record(
     rf"(?!{_AGENT_KEY}|{_RULE_KEY}|{_SITEMAP_KEY}|{_DELAY_KEY})(?P<key>[a-z][\w-]*)",
@@ -52,12 +54,21 @@ USUAL_KEY = "Disallow: "
 # all that is before the value ("" for USUAL_KEY), the value as far as it needs no normalising,
 # and the rest of the value.
 GROUP_LINE = re.compile(
-    rf"\n(?:(?:{USUAL_KEY}(?=/)|{_BLANKS}((?i:{_RULE_KEY}|{_DELAY_KEY})(?:{_SEPARATOR}){_BLANKS}))"
+    rf"\n(?:(?:{USUAL_KEY}(?=/)"
+    rf"|{_BLANKS}((?i:{_RULE_KEY}|{_DELAY_KEY}|{_RATE_KEY})(?:{_SEPARATOR}){_BLANKS}))"
     rf"({PLAIN_PATTERN})([^#\n]*)|)",
     re.ASCII,
 )
 
 _NUMBER = re.compile(r"\+?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+# Requests, a period, its unit, and a time of day, which is not kept: the rate holds at all hours.
+_RATE = re.compile(
+    r"(\d+(?:\.\d+)?)\s*/\s*(?=[\dsmhd])(\d+(?:\.\d+)?)?"
+    r"(?:\s*(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?))?"
+    r"(?:\s+\d\d?:?\d\d\s*-\s*\d\d?:?\d\d(?:\s*(?:utc|gmt))?)?",
+    re.ASCII | re.IGNORECASE,
+)
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def value_of(record: re.Match[str]) -> str:
@@ -70,3 +81,13 @@ def seconds_of(record: re.Match[str]) -> float | None:
     if _NUMBER.fullmatch(value) and math.isfinite(seconds := float(value)):
         return seconds
     return None
+
+
+def gap_of(record: re.Match[str]) -> float | None:
+    """The seconds between requests that a Request-rate comes to, if it can be read."""
+    rate = _RATE.fullmatch(value_of(record))
+    if not rate or not float(rate[1]):
+        return None
+    unit = _UNIT_SECONDS[(rate[3] or "s")[0].lower()]
+    seconds = float(rate[2] or 1) * unit / float(rate[1])
+    return seconds if math.isfinite(seconds) else None

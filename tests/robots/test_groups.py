@@ -120,3 +120,25 @@ def test_a_delay_belongs_to_the_lines_above_it_in_its_group_and_the_longest_coun
 def test_only_a_finite_number_that_is_not_negative_is_a_delay(value, seconds):
     delay = RobotsTxt.parse(f"User-agent: *\nCrawl-delay: {value}").crawl_delay("a")
     assert (delay and delay.seconds) == seconds
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [("2/1s", 0.5), ("1/5", 5), ("30 / 1M", 2), ("100/24h", 864), ("1/1d", 86_400), ("4/s", 0.25)]
+    + [("1/1.5 seconds", 1.5), ("1/10m 1300-1659", 600), ("1/10 06:00 - 08:45 UTC", 10)]
+    + [(bad, None) for bad in ["", "10", "1/", "0/5", "-1/5", "1/5ms", "1/5 x", "1/" + "9" * 400]],
+)
+def test_a_request_rate_is_a_gap(value, seconds):
+    pace = RobotsTxt.parse(f"User-agent: *\nRequest-rate: {value}").pace("a")
+    assert (pace and pace.seconds) == seconds
+
+
+def test_the_pace_is_the_stricter_of_crawl_delay_and_request_rate():
+    robots = RobotsTxt.parse(
+        "User-agent: a\nRequest-rate: 1/9 # slow\nUser-agent: b\nCrawl-delay: 2\n"
+        "Request-rate: 2/1s\nDisallow: /x"
+    )
+    assert robots.pace("a") == CrawlDelay(9.0, 2, "Request-rate: 1/9")
+    assert robots.pace("b") == robots.crawl_delay("a") == CrawlDelay(2.0, 4, "Crawl-delay: 2")
+    assert robots.pace("c") is None
+    assert [record.line for record in robots.other_records] == [2, 5]

@@ -26,6 +26,9 @@ FAULTS = [
     ("User-agent: a, b", "1 warning several-values"),
     ("User-agent: * Disallow: /", "1 warning several-values"),
     (ALL + "Disallow: /a /b", "2 warning several-values"),
+    (ALL + "Request-rate: 10", "2 error bad-request-rate"),
+    ("Request-rate: 1/5", "1 error outside-group"),
+    (ALL + "Request-rate: 1/5\nUser-agent: a", "2 warning group-runs-on"),
     (ALL + "Crawl-delay: 5s", "2 error bad-crawl-delay"),
     (
         ALL + "Crawl-delay: x\nCrawl-delay: 1\nCrawl-delay: 2",
@@ -63,6 +66,7 @@ SOUND = [
     "USER-AGENT : Screaming Frog SEO Spider\ndisallow:/\nSITEMAP: HTTPS://site.example/a:b",
     "Host: site.example\nClean-param: ref /a\n" + ALL + "Content-Signal: ai-train=no",
     ALL + "Disallow: /\nAllow: /",
+    ALL + "Request-rate: 1/10s 0800-1700",
     ALL + "Disallow: /*.json\nDisallow: /*.jsp\nDisallow: /nodejs/\nAllow: /*.css",
     ALL + "Disallow: /js/\nAllow: /js/*.js",
     "User-agent: greedybot\nDisallow: /*.js",

@@ -63,12 +63,12 @@ def _delays(lines: list[Line]) -> Iterator[Finding]:
         )
     has_rules = False
     for line, following in pairwise(line for line in lines if line.kind != "Sitemap"):
-        if line.kind != "Crawl-delay":
+        if line.kind not in ("Crawl-delay", "Request-rate"):
             has_rules = line.kind != "User-agent"
         elif following.kind == "User-agent" and not has_rules:
             yield line.warning(
                 "group-runs-on",
-                "Crawl-delay does not end a group, so the crawlers above also get the rules and "
+                f"{line.kind} does not end a group, so the crawlers above also get the rules and "
                 f'delays after line {following.number}. Add an empty "Disallow:" to end the group.',
             )
 

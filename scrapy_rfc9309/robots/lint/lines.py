@@ -9,10 +9,16 @@ from typing import Literal
 
 from ..agents import names_in
 from ..source import BLANKS, Source, is_utf8, readable
-from ..syntax import AGENT, DELAY, OTHER, RULE, SITEMAP, seconds_of, value_of
+from ..syntax import AGENT, DELAY, OTHER, RATE, RULE, SITEMAP, gap_of, seconds_of, value_of
 from ..values import Finding
 
-_KINDS = {"Disallow": RULE, "User-agent": AGENT, "Sitemap": SITEMAP, "Crawl-delay": DELAY}
+_KINDS = {
+    "Disallow": RULE,
+    "User-agent": AGENT,
+    "Sitemap": SITEMAP,
+    "Crawl-delay": DELAY,
+    "Request-rate": RATE,
+}
 _KEYS = {key.lower(): key for key in [*_KINDS, "Allow"]}
 _EXTENSIONS = {
     "cache-delay",
@@ -21,7 +27,6 @@ _EXTENSIONS = {
     "content-usage",
     "host",
     "license",
-    "request-rate",
     "robot-version",
     "visit-time",
 }
@@ -121,6 +126,12 @@ def _why_unused(line: Line) -> Finding | None:
         if seconds_of(line.record) is None:
             return line.error(
                 "bad-crawl-delay", "Write the delay as a plain number of seconds, such as 5 or 0.5."
+            )
+    elif line.kind == "Request-rate":
+        if gap_of(line.record) is None:
+            return line.error(
+                "bad-request-rate",
+                "Write the rate as requests, a slash and a period, such as 1/5s or 10/1m.",
             )
     elif line.value and not line.value.startswith(("/", "*")):
         advice = (
