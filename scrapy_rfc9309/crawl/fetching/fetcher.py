@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from OpenSSL import SSL
 from scrapy import Request, signals
 from scrapy.exceptions import IgnoreRequest, StopDownload
 from scrapy.http import Response
@@ -13,8 +12,9 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching import responses
+from scrapy_rfc9309.crawl.fetching.trouble import describe, trouble_of
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
-from scrapy_rfc9309.origins.urls import origin_of, robots_url, scrub_credentials
+from scrapy_rfc9309.origins.urls import origin_of, robots_url
 
 MAX_REDIRECTS = 5  # RFC 9309 2.3.1.2
 
@@ -41,7 +41,9 @@ class Abandoned(Exception):
 
 @dataclass(slots=True)
 class _Hop:
+    url: str
     elsewhere: bool  # on another origin than the one first asked
+    direct: bool = False  # it went to the site, and not to a proxy or a fetch service
     received: int = 0
     encoding: str = ""
 
@@ -57,81 +59,89 @@ class Fetcher:
         self._hops: dict[int, _Hop] = {}
         self._signals = engine.crawler.signals
         self._handlers = (
+            (self._about_to_send, signals.request_reached_downloader),
             (self._stop_at_limit, signals.bytes_received),
             (self._keep_compressed, signals.response_downloaded),
         )
 
     async def fetch(
-        self, origin: str, record: Record | None, cause: Request, agent: str
+        self,
+        origin: str,
+        record: Record | None,
+        cause: Request,
+        agent: str,
+        timeout: float | None = None,
     ) -> tuple[Fetch, bytes]:
         """Make one attempt, with the proxy and User-Agent of `cause`. A failure is a result too."""
-        stats = self._engine.stats
+        stats, timeout = self._engine.stats, timeout or self._timeout
+        hops = [_Hop(robots_url(origin), elsewhere=False)]
         try:
-            response, encoding = await self._follow_redirects(origin, cause)
-            fetch, body = responses.result_of(response, encoding, time.time())
+            response = await self._follow_redirects(hops, origin, cause, timeout)
+            fetch, body = responses.result_of(response, hops[-1].encoding, time.time())
         except Abandoned:
             raise
         except Exception as error:
-            fetch, body = Fetch("unreachable", time.time(), agent, error=_describe(error)), b""
+            trouble = trouble_of(error, direct=hops[-1].direct)
+            fetch, body = (
+                Fetch("unreachable", time.time(), error=describe(error), trouble=trouble),
+                b"",
+            )
             if not isinstance(error, IgnoreRequest):
                 stats.inc_value(f"robotstxt/exception_count/{type(error)}")
         else:
-            moved = response.url if response.url != robots_url(origin) else None
-            fetch = replace(fetch, agent=agent, redirected_to=moved)
             stats.inc_value("robotstxt/response_count")
             stats.inc_value(f"robotstxt/response_status_count/{response.status}")
         stats.inc_value("robotstxt/request_count")
+        fetch = replace(fetch, agent=agent, redirected_to=hops[-1].url if hops[1:] else None)
 
         if not fetch.good and self._policy.asks_whether_site_is_up(
             record_after(origin, record, fetch), fetch.at
         ):
-            site_up = await self._site_is_up(origin, cause)
+            site_up = await self._site_is_up(origin, cause, timeout)
             fetch = replace(fetch, site_up=site_up, at=time.time())
         return fetch, body
 
-    async def _follow_redirects(self, origin: str, cause: Request) -> tuple[Response, str]:
-        visited = [robots_url(origin)]
+    async def _follow_redirects(
+        self, hops: list[_Hop], origin: str, cause: Request, timeout: float
+    ) -> Response:
         while True:
-            response, encoding = await self._download(visited[-1], origin, cause)
+            response = await self._download(hops[-1], origin, cause, timeout)
             target = responses.redirect_target(response)
-            if target is None or target in visited or len(visited) > MAX_REDIRECTS:
-                return response, encoding
-            visited.append(target)
+            if target is None or any(h.url == target for h in hops) or len(hops) > MAX_REDIRECTS:
+                return response
+            hops.append(_Hop(target, elsewhere=origin_of(target) != origin))
 
-    async def _site_is_up(self, origin: str, cause: Request) -> bool:
+    async def _site_is_up(self, origin: str, cause: Request, timeout: float) -> bool:
         try:
-            response, _ = await self._download(f"{origin}/", origin, cause)
+            response = await self._download(_Hop(f"{origin}/", False), origin, cause, timeout)
         except Abandoned:
             raise
         except Exception:
             return False
         return 200 <= response.status < 400
 
-    async def _download(self, url: str, origin: str, cause: Request) -> tuple[Response, str]:
+    async def _download(self, hop: _Hop, origin: str, cause: Request, timeout: float) -> Response:
         if not self._needed(origin):
             raise Abandoned
-        hop = _Hop(elsewhere=origin_of(url) != origin)
-        request = self._request(url, cause, id(hop))
-        if hop.elsewhere:
-            self._signals.connect(self._drop_credentials, signals.request_reached_downloader)
+        request = self._request(hop.url, cause, id(hop), timeout)
         # Listening only during fetches spares every page these signals.
         if not self._hops:
             for handler, signal in self._handlers:
                 self._signals.connect(handler, signal)
         self._hops[id(hop)] = hop
         try:
-            return await self._engine.download(request), hop.encoding
+            return await self._engine.download(request)
         finally:
             del self._hops[id(hop)]
             if not self._hops:
                 for handler, signal in self._handlers:
                     self._signals.disconnect(handler, signal)
 
-    def _request(self, url: str, cause: Request, hop_id: int) -> Request:
+    def _request(self, url: str, cause: Request, hop_id: int, timeout: float) -> Request:
         meta = {
             **_META,
             FETCH_KEY: hop_id,
-            "download_timeout": self._timeout,
+            "download_timeout": timeout,
             # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
             "download_slot": f"robots.txt of {origin_of(url)}",
         }
@@ -150,11 +160,13 @@ class Fetcher:
     def _hop(self, request: Request) -> _Hop | None:
         return self._hops.get(request.meta.get(FETCH_KEY, 0))
 
-    def _drop_credentials(self, request: Request) -> None:
-        # Here, because middlewares after ours add them.
-        if (hop := self._hop(request)) and hop.elsewhere:
-            request.headers.pop(b"Authorization", None)
-            request.headers.pop(b"Cookie", None)
+    def _about_to_send(self, request: Request) -> None:
+        # Here, because middlewares after ours add proxies and credentials.
+        if hop := self._hop(request):
+            hop.direct = request.url == hop.url and not request.meta.get("proxy")
+            if hop.elsewhere:
+                request.headers.pop(b"Authorization", None)
+                request.headers.pop(b"Cookie", None)
 
     def _stop_at_limit(self, data: bytes, request: Request) -> None:
         if hop := self._hop(request):
@@ -167,11 +179,3 @@ class Fetcher:
         if hop := self._hop(request):
             hop.encoding = responses.header(response, "Content-Encoding")
             response.headers.pop(b"Content-Encoding", None)
-
-
-def _describe(error: BaseException) -> str:
-    # Twisted wraps a reset or a TLS error in a list of failures, whose text says little.
-    while reasons := getattr(error.__cause__ or error, "reasons", None):
-        error = reasons[0].value
-    kind = "TLS failure" if isinstance(error, SSL.Error) else type(error).__name__
-    return scrub_credentials(f"{kind}: {error}".removesuffix(": "))[:300]

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urljoin
 
@@ -29,7 +30,8 @@ def result_of(response: Response, encoding: str, now: float) -> tuple[Fetch, byt
         try:
             body = _body(response, encoding)
         except (ValueError, zlib.error) as error:
-            return Fetch("unreachable", now, status=status, error=f"unreadable body: {error}"), b""
+            failed = Fetch("unreachable", now, status=status, error=f"unreadable body: {error}")
+            return replace(failed, trouble="reset" if "dataloss" in response.flags else None), b""
         version, max_age = version_of(body), _max_age(response)
         return Fetch(
             "fetched", now, status=status, version=version, size=len(body), max_age=max_age

@@ -1,0 +1,65 @@
+"""Why a download failed, in terms that are the same for every download handler."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+
+from OpenSSL import SSL
+from twisted.internet import error as twisted
+from twisted.python.failure import Failure
+
+from scrapy_rfc9309.origins.record import Trouble
+from scrapy_rfc9309.origins.urls import scrub_credentials
+
+# By name, where the class comes from an optional package or is not in every version of Scrapy.
+# The first kind that any exception in the chain has, wins.
+_KINDS: dict[Trouble, tuple[tuple[type[BaseException], ...], set[str]]] = {
+    "proxy": ((), {"TunnelError", "ProxyError", "ClientHttpProxyError"}),
+    "timeout": ((TimeoutError, twisted.TimeoutError), {"DownloadTimeoutError", "Timeout"}),
+    "tls": ((SSL.Error, ssl.SSLError), {"SSLError", "VerificationError"}),
+    "dns": ((socket.gaierror, twisted.DNSLookupError), {"CannotResolveHostError"}),
+    "refused": ((ConnectionRefusedError, twisted.ConnectionRefusedError), set()),
+    "reset": (
+        (ConnectionError, twisted.ConnectionClosed),
+        {"DownloadFailedError", "ResponseFailed", "ResponseDataLossError"},
+    ),
+}
+
+
+def trouble_of(error: BaseException, *, direct: bool) -> Trouble:
+    """`direct` says that the request went to the site itself, with no proxy or service between."""
+    chain = list(_chain(error))
+    names = {type(link).__name__ for link in chain}
+    for kind, (classes, class_names) in _KINDS.items():
+        if names & class_names or any(isinstance(link, classes) for link in chain):
+            # Another package's handler may have been calling an API of its own.
+            built_in = type(error).__module__.startswith(("scrapy.", "twisted."))
+            return "proxy" if kind in ("dns", "refused") and not (direct and built_in) else kind
+    return "other"
+
+
+def describe(error: BaseException) -> str:
+    # Twisted wraps a reset or a TLS error in a list of failures, whose text says little.
+    while reasons := _reasons(error.__cause__ or error):
+        error = reasons[0]
+    kind = "TLS failure" if isinstance(error, SSL.Error) else type(error).__name__
+    return scrub_credentials(f"{kind}: {error}".removesuffix(": "))[:300]
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """The exception, and all that it was raised from or wraps."""
+    seen, left = set(), [error]
+    while left:
+        link = left.pop()
+        # Asyncio raises these while it waits for the peer, so they turn up in any failure.
+        if id(link) not in seen and not isinstance(link, ssl.SSLWantReadError):
+            seen.add(id(link))
+            yield link
+            left += filter(None, [link.__cause__ or link.__context__, *_reasons(link)])
+            left += getattr(link, "exceptions", ())
+
+
+def _reasons(error: BaseException) -> list[BaseException]:
+    # The HTTP/2 handler lists bare exceptions too, and failures that hold only a string.
+    values = [r.value if isinstance(r, Failure) else r for r in getattr(error, "reasons", ())]
+    return [v if isinstance(v, BaseException) else ConnectionError(v) for v in values]
