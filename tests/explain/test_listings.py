@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_rfc9309.explain import words
+from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, Record
 from scrapy_rfc9309.stores import open_store

@@ -10,13 +10,13 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from scrapy_rfc9309.explain import words
 from scrapy_rfc9309.explain.agents import known_crawlers, short_name
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import is_url
-from scrapy_rfc9309.explain.overview import FIRST_HOSTS, Filter, Overview, overview
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.web.detail import MAX_MARKS, detail
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.detail import MAX_MARKS, detail
+from scrapy_rfc9309.explain.report.overview import FIRST_HOSTS, Filter, Overview, overview
 from scrapy_rfc9309.origins.wording import deciding_line, printable
 from scrapy_rfc9309.stores.protocol import Store
 

@@ -14,12 +14,12 @@ from twisted.internet.error import CannotListenError
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET, Request, Site
 
-from scrapy_rfc9309.explain import words
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.inputs import origins_of
 from scrapy_rfc9309.explain.live import Live, installed_reactor
-from scrapy_rfc9309.explain.overview import Filter
 from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.overview import Filter
 from scrapy_rfc9309.explain.web import guard, pages, tester
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.robots import RobotsTxt

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import click
 
-from scrapy_rfc9309.explain import inputs, terminal, words
-from scrapy_rfc9309.explain.commands import json_option
+from scrapy_rfc9309.explain import inputs
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import json_option
+from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.terminal import say
+from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.robots import RobotsTxt
 
 
-@click.command()
+@click.command("lint")
 @click.argument("source", metavar="FILE_OR_URL")
 @json_option
-def lint(source: str, as_json: bool) -> int:
+def command(source: str, as_json: bool) -> int:
     """Find mistakes in a robots.txt.
 
     Takes a file, - for standard input, or any URL of a site.

@@ -4,11 +4,11 @@ import contextlib
 
 import click
 
-from scrapy_rfc9309.explain.commands import store_option
+from scrapy_rfc9309.explain.cli.options import store_option
 from scrapy_rfc9309.explain.project import Project
 
 
-@click.command()
+@click.command("serve")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -17,7 +17,7 @@ from scrapy_rfc9309.explain.project import Project
     help="The port on 127.0.0.1; 0 picks a free one.  [default: 9309]",
 )
 @store_option
-def serve(port: int, store: str | None) -> None:
+def command(port: int, store: str | None) -> None:
     """Serve the live report and a tester on this machine."""
     from scrapy_rfc9309.explain import live
     from scrapy_rfc9309.explain.web import server

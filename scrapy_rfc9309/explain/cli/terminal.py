@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from scrapy_rfc9309.explain.words import fetch_status, size, verdict_word
+from scrapy_rfc9309.explain.report.words import fetch_status, size, verdict_word
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.wording import printable
 from scrapy_rfc9309.robots import Verdict

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from scrapy_rfc9309.explain.copies import stored_file
-from scrapy_rfc9309.explain.words import counted
+from scrapy_rfc9309.explain.report.copies import stored_file
+from scrapy_rfc9309.explain.report.words import counted
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.stores.protocol import Store
 

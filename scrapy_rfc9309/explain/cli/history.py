@@ -5,21 +5,23 @@ from dataclasses import asdict
 
 import click
 
-from scrapy_rfc9309.explain import inputs, terminal, words
-from scrapy_rfc9309.explain.commands import json_option, store_option
+from scrapy_rfc9309.explain import inputs
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.rows import Json, fetch_row, record_row
+from scrapy_rfc9309.explain.cli.terminal import STYLES, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.rows import Json, fetch_row, record_row
-from scrapy_rfc9309.explain.terminal import STYLES, say
-from scrapy_rfc9309.explain.versions import Version, versions_of
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.versions import Version, versions_of
 from scrapy_rfc9309.origins.urls import robots_url
 
 
-@click.command()
+@click.command("history")
 @click.argument("origin")
 @store_option
 @json_option
-def history(origin: str, store: str | None, as_json: bool) -> None:
+def command(origin: str, store: str | None, as_json: bool) -> None:
     """Show how an origin's robots.txt has changed.
 
     Lists the stored versions, oldest first. A bare host stands for http and https.

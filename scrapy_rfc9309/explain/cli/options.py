@@ -1,4 +1,4 @@
-"""One module for each command, and the options that they share. A command returns its status."""
+"""The options that commands share."""
 
 import click
 

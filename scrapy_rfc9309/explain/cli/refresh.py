@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scrapy_rfc9309.explain import inputs, terminal, words
-from scrapy_rfc9309.explain.commands import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain import inputs
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.rows import record_row
+from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.rows import record_row
-from scrapy_rfc9309.explain.terminal import say
+from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.urls import robots_url
 
@@ -17,12 +19,12 @@ if TYPE_CHECKING:
     from scrapy_rfc9309.explain.live import Live
 
 
-@click.command()
+@click.command("refresh")
 @click.argument("origin")
 @click.option("--agent", metavar="AGENT", help=f"The User-Agent to send.  {AGENT_DEFAULT}")
 @store_option
 @json_option
-def refresh(origin: str, agent: str | None, store: str | None, as_json: bool) -> int:
+def command(origin: str, agent: str | None, store: str | None, as_json: bool) -> int:
     """Fetch an origin's robots.txt now, and store it.
 
     A bare host stands for http and https. Running crawls notice within a minute.

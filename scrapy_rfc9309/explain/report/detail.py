@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
-from scrapy_rfc9309.explain.copies import good_version, stored_file
-from scrapy_rfc9309.explain.versions import Version, versions_of
-from scrapy_rfc9309.explain.words import CAUSES, rule_text
+from scrapy_rfc9309.explain.report.copies import good_version, stored_file
+from scrapy_rfc9309.explain.report.versions import Version, versions_of
+from scrapy_rfc9309.explain.report.words import CAUSES, rule_text
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.robots import Finding, RobotsTxt

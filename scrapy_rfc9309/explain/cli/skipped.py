@@ -8,11 +8,13 @@ from itertools import chain
 
 import click
 
-from scrapy_rfc9309.explain import inputs, terminal, words
-from scrapy_rfc9309.explain.commands import json_option, store_option
+from scrapy_rfc9309.explain import inputs
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.terminal import say
+from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.wording import printable, skip_row, verdict_grounds
 
@@ -30,7 +32,7 @@ class Tally:
     count: int = 0
 
 
-@click.command()
+@click.command("skipped")
 @click.option("--origin", metavar="ORIGIN", help="Only this origin, or both origins of a host.")
 @click.option("--spider", metavar="NAME", help="Only this spider's skips.")
 @click.option("--cause", type=click.Choice(list(words.CAUSES)), help="Only skips of this cause.")
@@ -50,7 +52,7 @@ class Tally:
 @click.option("--urls", is_flag=True, help="Print every matching URL, one a line.")
 @store_option
 @json_option
-def skipped(
+def command(
     origin: str | None,
     spider: str | None,
     cause: str | None,

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from scrapy_rfc9309.explain import terminal, words
-from scrapy_rfc9309.explain.commands import json_option, store_option
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.rows import Json, record_row
+from scrapy_rfc9309.explain.cli.terminal import STYLES, Part, say
 from scrapy_rfc9309.explain.errors import Problem
-from scrapy_rfc9309.explain.overview import FIRST_HOSTS, Filter, Overview, Row, overview
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.rows import Json, record_row
-from scrapy_rfc9309.explain.terminal import STYLES, Part, say
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.overview import FIRST_HOSTS, Filter, Overview, Row, overview
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import failure
@@ -19,7 +20,7 @@ from scrapy_rfc9309.origins.wording import failure
 _HEADERS = ("robots.txt", "Status", "Checked", "Size", "Errors", "Warnings", "Requests", "Skips")
 
 
-@click.command()
+@click.command("report")
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -39,7 +40,7 @@ _HEADERS = ("robots.txt", "Status", "Checked", "Size", "Errors", "Warnings", "Re
 )
 @store_option
 @json_option
-def report(
+def command(
     html: Path | None,
     text: str,
     outcome: str | None,

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from scrapy_rfc9309.explain.copies import good_version, stored_file
-from scrapy_rfc9309.explain.words import counted
+from scrapy_rfc9309.explain.report.copies import good_version, stored_file
+from scrapy_rfc9309.explain.report.words import counted
 from scrapy_rfc9309.origins.record import DAY, Record
 from scrapy_rfc9309.stores.protocol import Store, Usage
 

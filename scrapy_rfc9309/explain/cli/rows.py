@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from scrapy_rfc9309.explain.copies import basis_shown
-from scrapy_rfc9309.explain.words import outage
+from scrapy_rfc9309.explain.report.copies import basis_shown
+from scrapy_rfc9309.explain.report.words import outage
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.urls import robots_url

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import click
 from w3lib.url import safe_url_string
 
-from scrapy_rfc9309.explain import inputs, terminal, words
+from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import short_name
-from scrapy_rfc9309.explain.commands import AGENT_DEFAULT, json_option, store_option
-from scrapy_rfc9309.explain.copies import Copy, basis_shown, stored_copy, stored_file
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.rows import Json, record_row
+from scrapy_rfc9309.explain.cli.terminal import field, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.rows import Json, record_row
-from scrapy_rfc9309.explain.terminal import field, say
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.copies import Copy, basis_shown, stored_copy, stored_file
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.policy import Basis, Policy
 from scrapy_rfc9309.origins.record import Record
@@ -37,7 +39,7 @@ class Explained:
         return self.newest is not None and self.newest.allowed != self.skip.decision.allowed
 
 
-@click.command()
+@click.command("why")
 @click.argument("url")
 @click.option(
     "--agent",
@@ -46,7 +48,7 @@ class Explained:
 )
 @store_option
 @json_option
-def why(url: str, agent: str | None, store: str | None, as_json: bool) -> int:
+def command(url: str, agent: str | None, store: str | None, as_json: bool) -> int:
     """Say why a crawl skipped a URL.
 
     Reads the store, and fetches nothing.

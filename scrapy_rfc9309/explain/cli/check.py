@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scrapy_rfc9309.explain import inputs, terminal, words
+from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import Agent, known_crawlers, short_name
-from scrapy_rfc9309.explain.commands import AGENT_DEFAULT, json_option, store_option
-from scrapy_rfc9309.explain.copies import Copy
+from scrapy_rfc9309.explain.cli import terminal
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.rows import Json
+from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.rows import Json
-from scrapy_rfc9309.explain.terminal import say
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.copies import Copy
 from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.wording import decision_row, failure, verdict_grounds
 from scrapy_rfc9309.robots import RobotsTxt
@@ -33,7 +35,7 @@ class Answer:
     truncated: bool
 
 
-@click.command()
+@click.command("check")
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--file", metavar="FILE", help="Use this robots.txt instead of the live one.")
 @click.option(
@@ -46,7 +48,7 @@ class Answer:
 @click.option("--crawlers", is_flag=True, help="Check for well-known search and AI crawlers.")
 @store_option
 @json_option
-def check(
+def command(
     targets: tuple[str, ...],
     file: str | None,
     names: tuple[str, ...],

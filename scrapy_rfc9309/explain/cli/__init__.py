@@ -6,21 +6,15 @@ from typing import NoReturn
 
 import click
 
-from scrapy_rfc9309.explain.commands.check import check
-from scrapy_rfc9309.explain.commands.history import history
-from scrapy_rfc9309.explain.commands.lint import lint
-from scrapy_rfc9309.explain.commands.refresh import refresh
-from scrapy_rfc9309.explain.commands.report import report
-from scrapy_rfc9309.explain.commands.serve import serve
-from scrapy_rfc9309.explain.commands.skipped import skipped
-from scrapy_rfc9309.explain.commands.why import why
+from scrapy_rfc9309.explain.cli import check, history, lint, refresh, report, serve, skipped, why
 from scrapy_rfc9309.explain.errors import Problem, one_line
 
 _NAME = "scrapy-rfc9309"
+_COMMANDS = check, history, lint, refresh, report, serve, skipped, why
 
 
 @click.group(
-    commands=[check, history, lint, refresh, report, serve, skipped, why],
+    commands=[module.command for module in _COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 allowed or clean; 1 disallowed, stopped or lint errors; 2 failed.",
 )
