@@ -1,12 +1,10 @@
-"""What people type and save: URLs, hosts, paths, lists of them, and robots.txt files."""
+"""What people type and save: URLs, hosts, paths and robots.txt files."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from w3lib.encoding import read_bom
 from w3lib.url import safe_url_string
 
 from scrapy_rfc9309.explain.errors import Problem
@@ -18,25 +16,32 @@ from scrapy_rfc9309.robots import SIZE_LIMIT
 _BARE_HOST = re.compile(r"(localhost|\[[\w:.]+\]|[\w-]+(\.[\w-]+)+\.?|[\w-]+(?=:))(:\d+)?([/?#]|$)")
 _HTTP = re.compile(r"https?://", re.IGNORECASE)
 _ANY_ORIGIN = "http://host"
+# Text copied from a right-to-left page or a chat brings these along unseen.
+_UNSEEN = "\u061c\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
+
+
+def trimmed(text: str) -> str:
+    """The text without the spaces and invisible marks around it."""
+    return text.strip(_UNSEEN + "".join(filter(str.isspace, set(text))))
 
 
 def is_url(text: str) -> bool:
-    return bool(_HTTP.match(text.strip()))
+    return bool(_HTTP.match(trimmed(text)))
 
 
 def urls_of(text: str) -> list[str]:
     """The URL, escaped as Scrapy does it; without a scheme, its https and http forms."""
-    text = text.strip()
+    text = trimmed(text)
     if is_url(text):
         return [_escaped(text)]
     if _BARE_HOST.match(text):
         return [_escaped(f"{scheme}://{text}") for scheme in ("https", "http")]
-    raise Problem(f"{_shown(text)} is no http(s) URL or host name")
+    raise Problem(f"{shown(text)} is no http(s) URL or host name")
 
 
 def live_url(text: str) -> str:
     """A target to ask its site about."""
-    if text.strip().startswith("/"):
+    if trimmed(text).startswith("/"):
         raise Problem(f"{text} is a path: give the whole URL, or a robots.txt with --file")
     url = urls_of(text)[0]
     # `urls.txt` would pass for a host. Path.is_file would raise on a long URL.
@@ -56,43 +61,27 @@ def origin_in(url: str) -> str:
 
 def path_or_url(text: str) -> str:
     """A target to match against a given file, where `a.html` could be a host or a page."""
-    text = text.strip()
+    text = trimmed(text)
     if text.startswith("/") or is_url(text):
         return _escaped(text)
-    raise Problem(f"{_shown(text)} is neither a path, which starts with /, nor an http(s) URL")
+    raise Problem(f"{shown(text)} is neither a path, which starts with /, nor an http(s) URL")
 
 
 def _escaped(text: str) -> str:
     if "\t" in text:  # escaping would drop it, and join two columns into one URL
-        raise Problem(f"{_shown(text)} holds a tab: give one column")
+        raise Problem(f"{shown(text)} holds a tab: give one column")
     stand_in = _ANY_ORIGIN if text.startswith("/") else ""
     try:
         url = page_key(safe_url_string(without_credentials(stand_in + text)))
     except ValueError as error:
-        raise Problem(f"{_shown(text)} is no usable URL: {error}") from None
+        raise Problem(f"{shown(text)} is no usable URL: {error}") from None
     # Escaping drops a bare "?", which a rule can match.
     bare_query = "?" if "?" in text.partition("#")[0] and "?" not in url else ""
     return url.removeprefix(stand_in) + bare_query
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return quoted(without_credentials(text))
-
-
-def list_entries(data: bytes) -> Iterator[tuple[int, str]]:
-    """The entries of a list with their line numbers, without blank lines and # comments."""
-    encoding, mark = read_bom(data)
-    try:
-        text = data[len(mark or b"") :].decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = len(data[: error.start + 1].splitlines())
-        raise Problem(f"line {line} of the list is not UTF-8: save the list as UTF-8") from None
-    for number, line_text in enumerate(re.split(r"\r\n?|\n", text), 1):
-        entry = line_text.strip().strip("\ufeff")  # joined files have marks in the middle
-        if len(entry) > 1 and entry[0] == entry[-1] == '"':  # as spreadsheets save a comma
-            entry = entry[1:-1].replace('""', '"').strip()
-        if entry and not entry.startswith("#"):
-            yield number, entry
 
 
 def read_robots_file(name: str) -> bytes:

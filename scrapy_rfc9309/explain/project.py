@@ -1,7 +1,7 @@
 """Where the agent, the store and the policy come from: flags, the Scrapy project, defaults."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -17,6 +17,7 @@ from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Store, StoreError
 
 if TYPE_CHECKING:
+    from scrapy import Spider
     from scrapy.settings import Settings
 
     from scrapy_rfc9309.crawl.config import Config
@@ -25,21 +26,56 @@ if TYPE_CHECKING:
 class Project:
     """Outside a project this imports no Scrapy, which is most of a command's starting time."""
 
-    def __init__(self, store: str | None = None) -> None:
-        self.store_flag = store
+    def __init__(
+        self,
+        store: str | None = None,
+        overrides: Mapping[str, str] | None = None,
+        spider: str | None = None,
+        *,
+        spider_must_exist: bool = True,
+    ) -> None:
+        self.store_flag, self.spider = store, spider
+        self._overrides, self._spider_must_exist = overrides or {}, spider_must_exist
         here = Path.cwd()
         self.exists = "SCRAPY_SETTINGS_MODULE" in os.environ or any(
             (folder / "scrapy.cfg").exists() for folder in (here, *here.parents)
         )
+        self._has_settings = self.exists or bool(overrides or (spider and spider_must_exist))
 
     @cached_property
     def settings(self) -> "Settings":
+        """The project's, under the spider's `custom_settings`, under those from -s."""
+        settings = self._settings_without_spider.copy()
+        if self._spider_class:
+            self._spider_class.update_settings(settings)
+        return settings
+
+    @cached_property
+    def _settings_without_spider(self) -> "Settings":
         from scrapy.utils.project import get_project_settings
 
         try:
-            return get_project_settings()
+            settings = get_project_settings()
         except Exception as error:
             raise Problem(f"cannot load the project's settings: {one_line(error)}") from error
+        settings.setdict(dict(self._overrides), "cmdline")
+        return settings
+
+    @cached_property
+    def _spider_class(self) -> "type[Spider] | None":
+        if self.spider is None:
+            return None
+        from scrapy.spiderloader import get_spider_loader
+
+        try:
+            loader = get_spider_loader(self._settings_without_spider)
+        except Exception as error:
+            raise Problem(f"cannot load the project's spiders: {one_line(error)}") from error
+        if self.spider in loader.list():
+            return loader.load(self.spider)
+        if self._spider_must_exist:
+            raise Problem(f"there is no spider {self.spider} here: `scrapy list` names them")
+        return None
 
     @cached_property
     def config(self) -> "Config":
@@ -52,18 +88,18 @@ class Project:
 
     @property
     def policy(self) -> Policy:
-        return self.config.policy if self.exists else Policy()
+        return self.config.policy if self._has_settings else Policy()
 
     @cached_property
     def own_agent(self) -> str | None:
         """The agent that the project's settings choose, unless they leave it to Scrapy."""
-        if not self.exists:
+        if not self._has_settings:
             return None
         from scrapy.settings import default_settings
 
         from scrapy_rfc9309.crawl.agents import default_agent
 
-        agent = default_agent(self.settings)
+        agent = default_agent(self.settings, self._spider_class)
         return None if agent == default_settings.USER_AGENT else agent
 
     def agent(self, record: Record | None = None) -> Agent:
@@ -73,16 +109,16 @@ class Project:
 
     def crawling_as(self, name: str) -> Agent:
         """An agent of this project's crawls, to which its fallbacks apply."""
-        return Agent(name, self.config.fallback_agents if self.exists else ())
+        return Agent(name, self.config.fallback_agents if self._has_settings else ())
 
     def agent_named(self, name: str) -> Agent:
-        if self.exists and product_token(name) == product_token(self.agent().name):
+        if self._has_settings and product_token(name) == product_token(self.agent().name):
             return self.crawling_as(name)
         return Agent(name, known_fallbacks(name))
 
     def records(self, origins: set[str]) -> dict[str, Record | None]:
         """What `agent` wants to know, for commands that also work without a store."""
-        if not self.store_flag and (not self.exists or self.own_agent):
+        if not self.store_flag and (not self._has_settings or self.own_agent):
             return {}
         try:
             with self.store() as store:
@@ -103,7 +139,7 @@ class Project:
     def _store_url(self) -> str:
         if flag := self.store_flag:
             return flag if "://" in flag else f"sqlite:///{flag}"
-        if not self.exists:
+        if not self._has_settings:
             raise Problem("this is no Scrapy project: run it inside one, or give --store")
         from scrapy_rfc9309.crawl.store_place import default_store_path
 

@@ -37,7 +37,9 @@ def test_the_crawler_table_gives_purposes_and_known_fallbacks(cli):
     rules = b"User-agent: GPTBot\nUser-agent: Googlebot\nDisallow: /\n"
     rows = cli("check", "/a", "--file", "-", "--crawlers", "--json", stdin=rules).json
     refused = {row["agent"]: row["purpose"] for row in rows if not row["allowed"]}
-    assert refused == {"Googlebot": "search", "Applebot": "search", "GPTBot": "training"}
+    googlebots = ["Googlebot", "Googlebot-Image", "Googlebot-News", "Googlebot-Video", "Applebot"]
+    assert refused == dict.fromkeys(googlebots, "search") | {"GPTBot": "training"}
+    assert cli("check", "/a", "--file", "-", "--agent", "googlebot-news", stdin=rules).status == 1
     table = cli("check", "/a", "--file", "-", "--crawlers", stdin=rules).out
     assert "Claude-User Anthropic user fetch allowed no group applies" in " ".join(table.split())
 
@@ -61,6 +63,7 @@ def test_says_when_the_file_was_cut(cli):
         "/cart\r\n/caf\xe9,a\r\n".encode("utf-8-sig"),
         "/cart\r/caf\xe9,a".encode("utf-16"),
         '# mine\n\n /cart\xa0\n"/caf\xe9,a"\n/cart\n'.encode(),
+        "\u200e/cart \u200f\n\u202a/caf\xe9,a\u202c".encode(),
     ],
 )
 def test_reads_a_list_as_people_save_it(check, saved):
@@ -76,13 +79,44 @@ def test_reads_a_list_as_people_save_it(check, saved):
     [
         (b"url\n/a\n", 'line 1 of the list: "url" is neither a path'),
         (b"/a\n/caf\xe9\n", "line 2 of the list is not UTF-8"),
-        (b"/a\t200\n", "holds a tab"),
+        (b"/a\t200\n", "give one column"),
+        (b"/a\nhttps://site.example/b.pdf,200\n", 'line 2 of the list: "https'),
+        (b"/a\n/b?c=1;404\n", "give one column"),
+        (b"/a\n/b.pdf,fine\n", "give one column"),
+        (b"/a\n/b 200\n", "give one column"),
+        (b'"/a","b"\n', "give one column"),
+        (b"/a,x\n/b,y\n", "give one column"),
         (b"/a\nhttp://[bad/\n", "line 2 of the list"),
         (b"\n", "no targets"),
     ],
 )
 def test_names_what_is_wrong_with_a_list(check, saved, complaint):
     assert complaint in check("-", stdin=saved).complaint
+
+
+def test_a_comma_or_semicolon_can_be_part_of_a_listed_url(check):
+    urls = ["/news/0,1518,77.html", "/a.jsp;jsessionid=1", "/map?at=52.5,13.4", "/plain"]
+    assert [row["url"] for row in check("-", "--json", stdin="\n".join(urls).encode()).json] == urls
+    [row] = check("-", "--whole-lines", "--json", stdin=b"/size/1,200").json
+    assert row["url"] == "/size/1,200"
+
+
+def test_settings_come_from_the_project_then_the_spider_then_the_flag(check, tmp_path):
+    def agent(*flags):
+        return check("/a", "--json", *flags).json[0]["agent"]
+
+    assert agent("-s", "USER_AGENT=flagbot") == "flagbot"
+    make_project(tmp_path, USER_AGENT="projectbot", SPIDER_MODULES=["spiders"])
+    (tmp_path / "spiders.py").write_text(
+        "import scrapy\n"
+        "class Prices(scrapy.Spider):\n"
+        "    name, custom_settings = 'prices', {'USER_AGENT': 'pricebot'}\n"
+    )
+    assert agent() == "projectbot"
+    assert agent("--spider", "prices") == "pricebot"
+    assert agent("--spider", "prices", "-s", "USER_AGENT=flagbot") == "flagbot"
+    assert "no spider price here" in check("/a", "--spider", "price").complaint
+    assert "NAME=VALUE" in check("/a", "-s", "USER_AGENT").complaint
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 """`check`: may these URLs be fetched, by a given file or the live one?"""
 
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,9 @@ import click
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import Agent, known_crawlers, short_name
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json
+from scrapy_rfc9309.explain.cli.targets import read_targets, whole_lines_option
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
@@ -46,14 +46,16 @@ class Answer:
     help=f"A crawler's name or User-Agent string; may be repeated.  {AGENT_DEFAULT}",
 )
 @click.option("--crawlers", is_flag=True, help="Check for well-known search and AI crawlers.")
-@store_option
+@whole_lines_option
+@with_project()
 @json_option
 def command(
     targets: tuple[str, ...],
     file: str | None,
     names: tuple[str, ...],
     crawlers: bool,
-    store: str | None,
+    whole_lines: bool,
+    project: Project,
     as_json: bool,
 ) -> int:
     """Check URLs against the live robots.txt, or a file.
@@ -65,10 +67,7 @@ def command(
     if file and inputs.is_url(file):
         raise Problem("--file takes a file on disk; without it, whole URLs are checked live")
     parse = inputs.live_url if file is None else inputs.path_or_url
-    urls = list(dict.fromkeys(_read(targets, parse)))
-    if not urls:
-        raise Problem("standard input holds no targets")
-    project = Project(store)
+    urls = read_targets(targets, parse, whole_lines)
     named = [*map(project.agent_named, names), *(known_crawlers() if crawlers else ())]
     by_origin = defaultdict(list)
     for url in urls:
@@ -94,18 +93,6 @@ def command(
         for source in sorted({a.decision.robots_url for a in answers if a.truncated}):
             say((f"{source or file}: {words.CUT}", "yellow"))
     return 0 if all(answer.decision.allowed for answer in answers) else 1
-
-
-def _read(targets: tuple[str, ...], parse: Callable[[str], str]) -> Iterator[str]:
-    for target in targets:
-        if target != "-":
-            yield parse(target)
-            continue
-        for number, entry in inputs.list_entries(sys.stdin.buffer.read()):
-            try:
-                yield parse(entry)
-            except Problem as problem:
-                raise Problem(f"line {number} of the list: {problem}") from None
 
 
 class _Checker:

@@ -7,7 +7,7 @@ import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.options import json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json, fetch_row, record_row
 from scrapy_rfc9309.explain.cli.terminal import STYLES, say
 from scrapy_rfc9309.explain.errors import Problem
@@ -19,14 +19,14 @@ from scrapy_rfc9309.origins.urls import robots_url
 
 @click.command("history")
 @click.argument("origin")
-@store_option
+@with_project()
 @json_option
-def command(origin: str, store: str | None, as_json: bool) -> None:
+def command(origin: str, project: Project, as_json: bool) -> None:
     """Show how an origin's robots.txt has changed.
 
     Lists the stored versions, oldest first. A bare host stands for http and https.
     """
-    project, now = Project(store), time.time()
+    now = time.time()
     origins = inputs.origins_of(origin)
     with project.store() as opened:
         records = [record for record in map(opened.record, origins) if record]
@@ -61,7 +61,7 @@ def _row(version: Version) -> Json:
 def _print_version(version: Version) -> None:
     say()
     terminal.fetch_line(words.local_time(version.fetch.at), version.fetch, version.summary)
-    for index, hunk in enumerate(() if version.first else version.hunks):
+    for index, hunk in enumerate(() if version.before is None else version.hunks):
         if index:
             say((f"{'...':>9}", "dim"))
         for line in hunk:

@@ -8,7 +8,7 @@ import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import json_option
+from scrapy_rfc9309.explain.cli.options import json_option, with_project
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
@@ -19,15 +19,16 @@ from scrapy_rfc9309.robots import RobotsTxt
 
 @click.command("lint")
 @click.argument("source", metavar="FILE_OR_URL")
+@with_project(store=False)
 @json_option
-def command(source: str, as_json: bool) -> int:
+def command(source: str, project: Project, as_json: bool) -> int:
     """Find mistakes in a robots.txt.
 
     Takes a file, - for standard input, or any URL of a site.
     """
     if inputs.is_url(source):
         [origin] = inputs.origins_of(source)
-        source, body = robots_url(origin), _fetch(origin)
+        source, body = robots_url(origin), _fetch(project, origin)
     elif source != "-" and not Path(source).exists():
         raise Problem(f"there is no file {source}; for a site, give a URL with http:// or https://")
     else:
@@ -58,10 +59,9 @@ def command(source: str, as_json: bool) -> int:
     return 1 if levels["error"] else 0
 
 
-def _fetch(origin: str) -> bytes:
+def _fetch(project: Project, origin: str) -> bytes:
     from scrapy_rfc9309.explain import live
 
-    project = Project()
     record, body = live.run(project, lambda site: site.fetch(origin, project.agent().name))
     if record.last_attempt.outcome != "fetched":
         status = words.fetch_status(record.last_attempt)

@@ -1,11 +1,56 @@
 """The options that commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 import click
 
-store_option = click.option(
+from scrapy_rfc9309.explain.errors import Problem
+from scrapy_rfc9309.explain.project import Project
+
+Command = Callable[..., int | None]  # gives its exit status
+
+AGENT_DEFAULT = "[default: the project's, else the one on record, else Scrapy's]"
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_store_option = click.option(
     "--store",
     metavar="STORE",
     help="A SQLite file, sqlite:///PATH or redis://...  [default: the project's]",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-AGENT_DEFAULT = "[default: the project's, else the one on record, else Scrapy's]"
+_set_option = click.option(
+    "-s", "--set", "pairs", multiple=True, metavar="NAME=VALUE", help="Set a Scrapy setting."
+)
+
+
+def with_project(
+    *, store: bool = True, spider_filters: bool = False
+) -> Callable[[Command], Command]:
+    """Add --store, --spider and -s, and hand the command the `project` that they describe.
+
+    Where --spider also filters records, it may name a spider that the project does not have.
+    """
+    lead = "Only this spider's records, and use its" if spider_filters else "Use this spider's"
+    spider_option = click.option("--spider", metavar="NAME", help=f"{lead} custom_settings.")
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(
+            pairs: tuple[str, ...], spider: str | None, store: str | None = None, **rest: Any
+        ) -> int | None:
+            overrides = dict(map(_setting, pairs))
+            project = Project(store, overrides, spider, spider_must_exist=not spider_filters)
+            return command(project=project, **rest)
+
+        with_settings = spider_option(_set_option(run))
+        return _store_option(with_settings) if store else with_settings
+
+    return decorate
+
+
+def _setting(pair: str) -> tuple[str, str]:
+    name, equals, value = pair.partition("=")
+    if not (name.strip() and equals):
+        raise Problem("-s takes NAME=VALUE, as in -s USER_AGENT=owlbot")
+    return name.strip(), value

@@ -7,7 +7,7 @@ import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import record_row
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.project import Project
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 @click.command("refresh")
 @click.argument("origin")
 @click.option("--agent", metavar="AGENT", help=f"The User-Agent to send.  {AGENT_DEFAULT}")
-@store_option
+@with_project()
 @json_option
-def command(origin: str, agent: str | None, store: str | None, as_json: bool) -> int:
+def command(origin: str, agent: str | None, project: Project, as_json: bool) -> int:
     """Fetch an origin's robots.txt now, and store it.
 
     A bare host stands for http and https. Running crawls notice within a minute.
@@ -33,7 +33,6 @@ def command(origin: str, agent: str | None, store: str | None, as_json: bool) ->
 
     from scrapy_rfc9309.explain import live
 
-    project = Project(store)
     origins = inputs.origins_of(origin)
     with project.store(create=True) as opened:
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.options import json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json, record_row
 from scrapy_rfc9309.explain.cli.terminal import STYLES, Part, say
 from scrapy_rfc9309.explain.errors import Problem
@@ -38,7 +38,7 @@ _HEADERS = ("robots.txt", "Status", "Checked", "Size", "Errors", "Warnings", "Re
     metavar="N",
     help="Hosts to list; 0 for all.  [default: 20; 500 with --html]",
 )
-@store_option
+@with_project()
 @json_option
 def command(
     html: Path | None,
@@ -46,13 +46,13 @@ def command(
     outcome: str | None,
     long_missing: bool,
     limit: int | None,
-    store: str | None,
+    project: Project,
     as_json: bool,
 ) -> None:
     """Show each origin's robots.txt, busiest hosts first."""
     if html == Path("-"):
         raise Problem("--html writes a file: give its path")
-    project, now = Project(store), time.time()
+    now = time.time()
     wanted = Filter(text, outcome, long_missing)
     with project.store() as opened:
         if html:

@@ -4,7 +4,7 @@ import contextlib
 
 import click
 
-from scrapy_rfc9309.explain.cli.options import store_option
+from scrapy_rfc9309.explain.cli.options import with_project
 from scrapy_rfc9309.explain.project import Project
 
 
@@ -16,14 +16,13 @@ from scrapy_rfc9309.explain.project import Project
     metavar="PORT",
     help="The port on 127.0.0.1; 0 picks a free one.  [default: 9309]",
 )
-@store_option
-def command(port: int, store: str | None) -> None:
+@with_project()
+def command(port: int, project: Project) -> None:
     """Serve the live report and a tester on this machine."""
     from scrapy_rfc9309.explain import live
     from scrapy_rfc9309.explain.web import server
 
-    project = Project(store)
-    if store:  # one that the user named must open; the tester alone needs none
+    if project.store_flag:  # one that the user named must open; the tester alone needs none
         with project.store():
             pass
 

@@ -10,7 +10,7 @@ import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import json_option, store_option
+from scrapy_rfc9309.explain.cli.options import json_option, with_project
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
@@ -34,7 +34,6 @@ class Tally:
 
 @click.command("skipped")
 @click.option("--origin", metavar="ORIGIN", help="Only this origin, or both origins of a host.")
-@click.option("--spider", metavar="NAME", help="Only this spider's skips.")
 @click.option("--cause", type=click.Choice(list(words.CAUSES)), help="Only skips of this cause.")
 @click.option("--rule", metavar="TEXT", help="Only skips by a rule that contains this text.")
 @click.option(
@@ -50,17 +49,16 @@ class Tally:
     help="Origins to show; 0 for all.  [default: 20; all with --json]",
 )
 @click.option("--urls", is_flag=True, help="Print every matching URL, one a line.")
-@store_option
+@with_project(spider_filters=True)
 @json_option
 def command(
     origin: str | None,
-    spider: str | None,
     cause: str | None,
     rule: str | None,
     since: datetime | None,
     limit: int | None,
     urls: bool,
-    store: str | None,
+    project: Project,
     as_json: bool,
 ) -> None:
     """List skipped URLs by origin and rule."""
@@ -68,12 +66,12 @@ def command(
         raise Problem("--limit counts origins, and --urls prints every URL: use --origin or `head`")
     origins = [None] if origin is None else inputs.origins_of(origin)
     earliest = since.timestamp() if since else 0
-    with Project(store).store() as opened:
+    with project.store() as opened:
         skips = (
             skip
             for skip in chain.from_iterable(map(opened.skips, origins))
             if skip.at >= earliest
-            and spider in (None, skip.spider)
+            and project.spider in (None, skip.spider)
             and cause in (None, skip.cause)
             and (rule is None or rule.lower() in words.rule_text(skip).lower())
         )

@@ -9,7 +9,7 @@ from w3lib.url import safe_url_string
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import short_name
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, store_option
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json, record_row
 from scrapy_rfc9309.explain.cli.terminal import field, say
 from scrapy_rfc9309.explain.errors import Problem
@@ -46,14 +46,14 @@ class Explained:
     metavar="AGENT",
     help=f"Only this crawler's skips. With no skip, the crawler to decide for.  {AGENT_DEFAULT}",
 )
-@store_option
+@with_project()
 @json_option
-def command(url: str, agent: str | None, store: str | None, as_json: bool) -> int:
+def command(url: str, agent: str | None, project: Project, as_json: bool) -> int:
     """Say why a crawl skipped a URL.
 
     Reads the store, and fetches nothing.
     """
-    project, now = Project(store), time.time()
+    now = time.time()
     candidates = [safe_url_string(one) for one in inputs.urls_of(url)]  # as a Request has it
     with project.store() as opened:
         url, record, skips = _find(opened, candidates, agent)
