@@ -45,7 +45,7 @@ def fill(path: Path, files: list[bytes], skips_by_origin: list[int]) -> None:
             fetch = Fetch("fetched", now, AGENT, 200, version=version_of(body), size=len(body))
             record = record_after(origin, None, fetch)
             batch.fetches.append(NewFetch(origin, fetch, body))
-            batch.requests[origin] = 2 * skips
+            batch.requests[origin, AGENT] = 2 * skips
             for page in range(skips):
                 url = f"{origin}/private/{page}"
                 decision = decide(url, AGENT, origin, record, "fresh", verdict)

@@ -21,7 +21,7 @@ from scrapy_rfc9309.crawl.ticket import Ticket
 from scrapy_rfc9309.crawl.updater import Updater
 from scrapy_rfc9309.origins.decision import Decision, decide
 from scrapy_rfc9309.origins.policy import Basis
-from scrapy_rfc9309.robots import CrawlDelay, Verdict
+from scrapy_rfc9309.robots import CrawlDelay, Verdict, product_token
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -72,7 +72,7 @@ class Gate:
                 self._obey(request, state, agent, state.basis)
                 delay = None if downloaded else self.pacer.asked_delay(state, agent)
                 if delay is None or await self._has_turn(request, state, delay, called):
-                    self._store.count_request(origin)
+                    self._store.count_request(origin, product_token(agent))
                     return True
             elif self.holding.refuses(state, ticket):
                 decision = decide(request.url, agent, origin, state.record, "stopped", None)

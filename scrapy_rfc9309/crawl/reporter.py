@@ -60,7 +60,7 @@ class Reporter:
 
         skip = Skip(decision, cause, now, crawler.spider.name, _referer(request))
         self._engine.stats.inc_value(_STATS[cause])
-        self._store.count_request(state.origin)
+        self._store.count_request(state.origin, skip.crawler)
         self._store.add_skip(skip)
         if self._export:
             self._export.write(skip)

@@ -67,6 +67,7 @@ class StoreLink:
     async def look_up(
         self,
         origin: str,
+        crawler: str,
         known_version: str | None,
         lease: Lease | None = None,
         fetch_is_due: Callable[[Record | None], bool] = lambda _: False,
@@ -74,10 +75,10 @@ class StoreLink:
         """Read an origin and, if its fetch is due, take `lease` in the same trip."""
 
         def read(store: Store) -> Found:
-            record, body, wait = store.record(origin), None, None
+            record, body, wait = store.record(origin, crawler), None, None
             if lease and not self._failing and fetch_is_due(record):
                 wait = store.lease(lease)
-                record = store.record(origin)  # its last holder may have just written
+                record = store.record(origin, crawler)  # its last holder may have just written
             version = record.last_good.version if record and record.last_good else None
             if version and version != known_version:
                 body = store.body(origin, version)
@@ -122,10 +123,10 @@ class StoreLink:
             self._batch.skips.append(skip)
             self._skips_since_prune += 1
 
-    def count_request(self, origin: str) -> None:
+    def count_request(self, origin: str, crawler: str) -> None:
         requests = self._batch.requests
         if self._store and len(requests) < _MAX_COUNTED_ORIGINS:
-            requests[origin] += 1
+            requests[origin, crawler] += 1
 
     def lift_bound(self) -> None:
         """For a close, which gives the buffer no time to drain."""

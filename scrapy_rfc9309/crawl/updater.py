@@ -19,7 +19,7 @@ from scrapy_rfc9309.crawl.loop import Latch, sleep, spawn
 from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
 from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS, Found, StoreLink
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, Fetch, Record, record_after
-from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.robots import RobotsTxt, product_token
 from scrapy_rfc9309.stores.protocol import Lease
 
 logger = logging.getLogger("scrapy_rfc9309")
@@ -92,7 +92,9 @@ class Updater:
 
     async def load(self, state: OriginState, cause: Request) -> None:
         """Read the store, and leave the network alone."""
-        await self._adopt(state, await self._store.look_up(state.origin, state.version), cause)
+        crawler = product_token(self._agents.of(cause))
+        found = await self._store.look_up(state.origin, crawler, state.version)
+        await self._adopt(state, found, cause)
 
     async def finish(self) -> None:
         for update in list(self._running.values()):
@@ -143,6 +145,7 @@ class Updater:
         lease = Lease(f"fetch:{state.origin}", token_hex(8), LEASE_SECONDS)
         found = await self._store.look_up(
             state.origin,
+            product_token(self._agents.of(cause)),
             state.version,
             lease,
             lambda stored: self._is_due(update, _best(state.record, stored), time.time()),

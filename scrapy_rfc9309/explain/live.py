@@ -15,6 +15,7 @@ from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report.copies import newest_record
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch, Store
@@ -43,7 +44,7 @@ class Live:
 
     async def refresh(self, store: Store, origin: str, agent: str | None = None) -> Record:
         """Fetch now, for every crawl on the store."""
-        before = store.record(origin)
+        before = newest_record(store, origin)
         agent = agent or self._project.agent(before).name
         fetch, body = await self._attempt(origin, agent, before)
         store.write(Batch(fetches=[NewFetch(origin, fetch, body)]), time.time())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.explain.agents import Agent, known_fallbacks
 from scrapy_rfc9309.explain.errors import Problem, one_line
+from scrapy_rfc9309.explain.report.copies import newest_record
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.robots import product_token
@@ -122,7 +123,7 @@ class Project:
             return {}
         try:
             with self.store() as store:
-                return {origin: store.record(origin) for origin in origins}
+                return {origin: newest_record(store, origin) for origin in origins}
         except (Problem, StoreError):
             if self.store_flag:
                 raise

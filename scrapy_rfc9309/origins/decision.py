@@ -7,7 +7,7 @@ from scrapy_rfc9309.origins.policy import Basis
 from scrapy_rfc9309.origins.record import Outcome, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials
-from scrapy_rfc9309.robots import Verdict
+from scrapy_rfc9309.robots import Verdict, product_token
 from scrapy_rfc9309.usage.values import Statement
 
 Cause = Literal[
@@ -85,3 +85,7 @@ class Skip:
     @property
     def origin(self) -> str:
         return self.decision.robots_url.removesuffix("/robots.txt")
+
+    @property
+    def crawler(self) -> str:
+        return product_token(self.decision.agent)

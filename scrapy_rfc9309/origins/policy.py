@@ -10,10 +10,19 @@
 RFC 9309 2.3.1.4 stops on an unreachable file; resuming later is Google's timeline.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, HOUR, MIN_MAX_AGE, MINUTE, Fetch, Record
+from scrapy_rfc9309.origins.record import (
+    CLOCK_SKEW,
+    DAY,
+    HOUR,
+    MIN_MAX_AGE,
+    MINUTE,
+    Fetch,
+    Record,
+    Terms,
+)
 
 # `site_rule`: RFC9309_SITES blocks or exempts the site, and robots.txt is not asked.
 Basis = Literal["fresh", "stopped", "last_good", "no_rules", "site_rule"]
@@ -28,6 +37,21 @@ class Policy:
     last_good_ttl: float = 30 * DAY
     allow_without_copy: bool = False
     retry_delay: float = 5.0
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(
+            self.ttl,
+            self.outage_stop,
+            self.last_good_ttl,
+            self.allow_without_copy,
+            self.retry_delay,
+        )
+
+    def as_recorded(self, record: Record) -> "Policy":
+        """The policy of the crawl that last fetched, or this one if the record does not say."""
+        terms = record.last_attempt.terms
+        return self if terms is None or terms == self.terms else replace(self, **asdict(terms))
 
     def basis(self, record: Record, now: float) -> Basis:
         if self._is_fresh(record.last_good, now):
@@ -50,7 +74,7 @@ class Policy:
     def next_attempt(self, record: Record, now: float) -> float:
         """When to fetch again. A fetch is due if that is not after `now`."""
         if record.last_good and self._is_fresh(record.last_good, now):
-            return self._expiry(record.last_good)
+            return self.expiry(record.last_good)
         if not record.outage_goes_on(now):
             return now
         back_off: float = self.retry_delay * 2 ** min(record.failures - 1, 64)
@@ -64,11 +88,11 @@ class Policy:
         stop_ends = record.outage_since + self.outage_stop
         return next((end for end in (stop_ends, stop_ends + self.last_good_ttl) if end > now), None)
 
-    def _is_fresh(self, good: Fetch | None, now: float) -> bool:
-        return good is not None and good.at - CLOCK_SKEW <= now < self._expiry(good)
-
-    def _expiry(self, good: Fetch) -> float:
+    def expiry(self, good: Fetch) -> float:
         # RFC 9309 2.4: cache headers count, but never beyond the TTL.
         if good.max_age is None:
             return good.at + self.ttl
         return good.at + min(self.ttl, max(good.max_age, MIN_MAX_AGE))
+
+    def _is_fresh(self, good: Fetch | None, now: float) -> bool:
+        return good is not None and good.at - CLOCK_SKEW <= now < self.expiry(good)

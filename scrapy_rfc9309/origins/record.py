@@ -26,6 +26,20 @@ def version_of(body: bytes) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class Terms:
+    """The settings of the policy under which a crawl ran.
+
+    Stores leave out a value that equals its default here, so these defaults never change.
+    """
+
+    ttl: float = DAY
+    outage_stop: float = 12 * HOUR
+    last_good_ttl: float = 30 * DAY
+    allow_without_copy: bool = False
+    retry_delay: float = 5.0
+
+
+@dataclass(frozen=True, slots=True)
 class Fetch:
     """One attempt to get an origin's robots.txt."""
 
@@ -41,6 +55,7 @@ class Fetch:
     retry_after: float | None = None
     site_up: bool = False  # `/` was asked along with it, and answered 2xx or 3xx
     trouble: Trouble | None = None
+    terms: Terms | None = None
 
     @property
     def crawler(self) -> str:
@@ -85,6 +100,9 @@ def record_after(origin: str, before: Record | None, fetch: Fetch) -> Record:
     unchanged_since = fetch.at
     if before and not fetch.differs_from(before.last_attempt):
         unchanged_since = before.unchanged_since
+    if before and fetch.terms is None and before.last_attempt.terms:
+        # A command's fetch does not change how the crawls are set up.
+        fetch = replace(fetch, terms=before.last_attempt.terms)
 
     if fetch.good:
         if fetch.status in (401, 403) and last_good and last_good.outcome == "fetched":

@@ -1,33 +1,32 @@
-"""Values as they are stored: JSON arrays, and zlib for files.
+"""Values as they are stored: JSON objects with named fields, and zlib for files.
 
-The order of the fields is part of the format. It is spelt out here so that a change to a
-class cannot change it by accident.
+A field at its default is left out, and a missing one takes its default, so a default must never
+change. A field that this release does not know is ignored, and survives when a record is
+rewritten. To add a field, give it a default in its class and name it here.
 """
 
 import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from scrapy_rfc9309.origins.decision import Decision, Skip
-from scrapy_rfc9309.origins.record import Fetch, Record
-from scrapy_rfc9309.robots import Group, Rule, Verdict
-from scrapy_rfc9309.stores.history import History
-from scrapy_rfc9309.stores.protocol import StoreError
+from scrapy_rfc9309.origins.record import Fetch, Record, Terms
+from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.origins.timeline import KeptVersion, Span
+from scrapy_rfc9309.robots import Group, Rule, Verdict, product_token
+from scrapy_rfc9309.stores.history import History, UnknownFields
+from scrapy_rfc9309.stores.protocol import DryRunPace, Key, StoreError
+from scrapy_rfc9309.usage.values import Statement
 
-_FETCH = (
-    *("outcome", "at", "agent", "status", "error", "version", "size"),
-    *("redirected_to", "max_age", "retry_after", "site_up"),
-)
-_DECISION = (
-    *("url", "agent", "basis", "robots_url"),
-    *("outcome", "status", "error", "fetched_at", "version"),
-)
-_fetch_fields = attrgetter(*_FETCH)
-_decision_fields = attrgetter(*_DECISION)
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
+T = TypeVar("T")
+Json = dict[str, Any]
+
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, zlib.error)
+_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 @contextmanager
@@ -36,85 +35,176 @@ def as_store_error(store_name: str, backend_error: type[Exception]) -> Iterator[
         yield
     except (OSError, backend_error) as error:
         raise StoreError(f"{store_name}: {error}") from error
-    except (ValueError, TypeError, zlib.error) as error:
+    except DAMAGE as error:
         raise StoreError(f"{store_name} holds a damaged value: {error}") from error
 
 
-def _fetch(fields: list[Any]) -> Fetch:
-    return Fetch(**dict(zip(_FETCH, fields, strict=True)))
+class _Shape(Generic[T]):
+    """The stored fields of a dataclass: the plain ones, and those with a shape of their own."""
+
+    def __init__(self, kind: type[T], plain: str, **nested: "_Shape[Any]") -> None:
+        self._kind, self._nested = kind, nested
+        self.names = (*plain.split(), *nested)
+        self._known = frozenset(self.names)
+        defaults = {field.name: field.default for field in fields(kind)}  # type: ignore[arg-type]
+        self._defaults = [defaults[name] for name in self.names]
+        self._values = attrgetter(*self.names)
+
+    def dump(self, value: T) -> Json:
+        stored = {
+            name: field
+            for name, field, default in zip(
+                self.names, self._values(value), self._defaults, strict=True
+            )
+            if field != default
+        }
+        for name, shape in self._nested.items():
+            if (inner := stored.get(name)) is not None:
+                stored[name] = shape.dump(inner)
+        return stored
+
+    def load(self, stored: Json) -> T:
+        values = {name: field for name, field in stored.items() if name in self._known}
+        for name, shape in self._nested.items():
+            if (inner := values.get(name)) is not None:
+                values[name] = shape.load(inner)
+        return self._kind(**values)
 
 
-def _dump_record(record: Record) -> str:
-    # Outside an outage the last good result is the last attempt, and is not written twice.
-    good = record.last_good if record.outage_since is not None else None
-    return _dumps(
-        [
-            _fetch_fields(record.last_attempt),
-            good and _fetch_fields(good),
-            record.unchanged_since,
-            record.outage_since,
-            record.failures,
-        ]
-    )
+_TERMS = _Shape(Terms, "ttl outage_stop last_good_ttl allow_without_copy retry_delay")
+_FETCH = _Shape(
+    Fetch,
+    "outcome at agent status error version size redirected_to max_age retry_after site_up trouble",
+    terms=_TERMS,
+)
+_DECISION = _Shape(
+    Decision,
+    "url agent basis robots_url outcome status error fetched_at version",
+    verdict=_Shape(
+        Verdict, "allowed reason", rule=_Shape(Rule, "line text"), group=_Shape(Group, "line text")
+    ),
+    site=_Shape(SiteRule, "entry obey block delay note"),
+    refusal=_Shape(Statement, "allowed source text line"),
+)
+_SKIP = _Shape(Skip, "cause at spider referer requested_url", decision=_DECISION)
+_PACE = _Shape(DryRunPace, "origin spider run started at pages gap")
+_RECORD_FIELDS = ("last_attempt", "last_good", "unchanged_since", "outage_since", "failures")
+_VERSION_FIELDS = ("fetch", "keep_until", "spans")
 
 
 def load_record(origin: str, text: str | bytes) -> Record:
-    attempt, good, unchanged_since, outage_since, failures = json.loads(text)
-    last_attempt = _fetch(attempt)
-    last_good = last_attempt if last_attempt.good else good and _fetch(good)
-    return Record(origin, last_attempt, last_good, unchanged_since, outage_since, failures)
+    return _record(origin, json.loads(text))
+
+
+def _record(origin: str, stored: Json) -> Record:
+    attempt, good = _FETCH.load(stored["last_attempt"]), stored.get("last_good")
+    return Record(
+        origin,
+        attempt,
+        attempt if attempt.good else good and _FETCH.load(good),
+        stored["unchanged_since"],
+        stored.get("outage_since"),
+        stored.get("failures", 0),
+    )
+
+
+def load_timeline(text: str | bytes | None) -> list[KeptVersion]:
+    return list(map(_version, json.loads(text or "[]")))
+
+
+def _version(stored: Json) -> KeptVersion:
+    # Spans are many, so they alone are arrays, of a fixed length.
+    spans = [Span(*span) for span in stored.get("spans", ())]
+    return KeptVersion(_FETCH.load(stored["fetch"]), stored.get("keep_until", 0.0), spans)
+
+
+def load_histories(rows: Mapping[Key, Sequence[Any]]) -> dict[Key, History]:
+    """From the record, the versions and their stamp. Damaged ones are left out."""
+    histories = {}
+    for key, (record, versions, keep_until) in rows.items():
+        if record is None:
+            histories[key] = History()
+            continue
+        with suppress(*DAMAGE):
+            record, versions = json.loads(record), json.loads(versions)
+            history = History(_record(key[0], record), list(map(_version, versions)))
+            history.keep_current(float(keep_until or 0))
+            for place, stored, known in _parts(record, versions):
+                if unknown := stored.keys() - known:
+                    history.unknown[place] = {name: stored[name] for name in unknown}
+            histories[key] = history
+    return histories
 
 
 def dump_history(history: History | None) -> tuple[str | None, str | None]:
     """The record and the versions."""
-    if history is None or history.record is None:
+    if history is None or (record := history.record) is None:
         return None, None
-    return _dump_record(history.record), _dumps(list(map(_fetch_fields, history.versions)))
+    attempt = _FETCH.dump(record.last_attempt)
+    stored: Json = {"last_attempt": attempt, "unchanged_since": record.unchanged_since}
+    if record.outage_since is not None:  # otherwise the last good result is the last attempt
+        good = record.last_good and _FETCH.dump(record.last_good)
+        stored.update(last_good=good, outage_since=record.outage_since, failures=record.failures)
+    versions = [
+        {
+            "fetch": attempt if kept.fetch is record.last_attempt else _FETCH.dump(kept.fetch),
+            "keep_until": kept.keep_until,
+            "spans": kept.spans,
+        }
+        for kept in history.versions
+    ]
+    if history.unknown:
+        _restore(history.unknown, stored, versions)
+    return _dumps(stored), _dumps(versions)
 
 
-def load_history(origin: str, record: str | bytes | None, versions: str | bytes | None) -> History:
-    if record is None or versions is None:
-        return History(None, [])
-    return History(load_record(origin, record), [_fetch(row) for row in json.loads(versions)])
+def _restore(unknown: UnknownFields, record: Json, versions: list[Json]) -> None:
+    for place, stored, _ in _parts(record, versions):
+        stored.update(unknown.get(place, ()))
 
 
-def load_undamaged(rows: Mapping[str, Sequence[Any]]) -> dict[str, History]:
-    """For a write, which must neither overwrite a damaged origin nor fail for all the others."""
-    histories = {}
-    for origin, (record, versions) in rows.items():
-        with suppress(ValueError, TypeError):
-            histories[origin] = load_history(origin, record, versions)
-    return histories
+def _parts(
+    record: Json, versions: list[Json]
+) -> Iterator[tuple[tuple[str, float], Json, tuple[str, ...]]]:
+    """Each object of a stored history: what identifies it, itself, and the fields we know."""
+    yield ("record", 0.0), record, _RECORD_FIELDS
+    fetches = [record["last_attempt"], record.get("last_good")]
+    for version in versions:
+        fetches.append(version["fetch"])
+        yield ("version", version["fetch"]["at"]), version, _VERSION_FIELDS
+    for fetch in filter(None, fetches):
+        yield ("fetch", fetch["at"]), fetch, _FETCH.names
+        if fetch.get("terms") is not None:
+            yield ("terms", fetch["at"]), fetch["terms"], _TERMS.names
 
 
 def dump_skip(skip: Skip) -> str:
-    verdict = skip.decision.verdict
-    verdict_fields = None
-    if verdict is not None:
-        lines = [line and (line.line, line.text) for line in (verdict.rule, verdict.group)]
-        verdict_fields = [verdict.allowed, verdict.reason, *lines]
-    decision_fields = _decision_fields(skip.decision)
-    return _dumps([decision_fields, verdict_fields, skip.cause, skip.at, skip.spider, skip.referer])
+    return _dumps(_SKIP.dump(skip))
 
 
 def load_skip(text: str | bytes) -> Skip:
-    decision_fields, verdict_fields, cause, at, spider, referer = json.loads(text)
-    verdict = None
-    if verdict_fields is not None:
-        allowed, reason, rule, group = verdict_fields
-        verdict = Verdict(allowed, reason, rule and Rule(*rule), group and Group(*group))
-    decision = Decision(verdict=verdict, **dict(zip(_DECISION, decision_fields, strict=True)))
-    return Skip(decision, cause, at, spider, referer)
+    return _SKIP.load(json.loads(text))
 
 
-# A stored skip's cause, version and deciding line, for counting without loading it whole.
-SKIP_KIND_SQL = "json_extract(skip, '$[2]', '$[0][8]', '$[1][2][0]')"
+# What tells kinds of skips apart, for counting without loading each whole.
+_KIND = ("basis", "version", "verdict", "site", "refusal")
+SKIP_KIND_SQL = "json_extract(skip, '$.cause', '$.decision.agent', {})".format(
+    ", ".join(f"'$.decision.{name}'" for name in _KIND)
+)
 
 
-def skip_kind(text: str | bytes) -> tuple[str, str | None, int | None]:
-    decision_fields, verdict_fields, cause, *_ = json.loads(text)
-    rule = verdict_fields and verdict_fields[2]
-    return cause, decision_fields[8], rule and rule[0]
+def skip_kind(text: str | bytes) -> object:
+    skip = json.loads(text)
+    decision = skip["decision"]
+    return skip["cause"], product_token(decision["agent"]), repr(list(map(decision.get, _KIND)))
+
+
+def dump_pace(pace: DryRunPace) -> str:
+    return _dumps(_PACE.dump(pace))
+
+
+def load_pace(text: str | bytes) -> DryRunPace:
+    return _PACE.load(json.loads(text))
 
 
 load_body = zlib.decompress  # of `NewFetch.compressed`

@@ -1,4 +1,8 @@
-"""What every store does. Calls block, come from one thread at a time, and may raise StoreError."""
+"""What every store does. Calls block, come from one thread at a time, and may raise StoreError.
+
+Results are kept by origin and crawler. A crawler is the name in an agent (`Fetch.crawler`,
+`Skip.crawler`), and "" for all agents that name none.
+"""
 
 import zlib
 from collections import Counter
@@ -7,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.timeline import KeptVersion
 
-FORMAT = 1
+FORMAT = 2
+DEFAULT_KEEP_DAYS = 30
 
-RECORD_RETENTION = 60 * DAY
-SKIP_RETENTION = 30 * DAY
-MAX_SKIPS = 1_000_000
+Key = tuple[str, str]  # an origin and a crawler
 
 
 class StoreError(Exception):
@@ -30,11 +34,27 @@ def check_format(store_name: str, found: int) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """An origin's record, with how many requests were decided on it and how many were skipped."""
+    """How many of a crawler's requests to an origin were decided, and how many were skipped."""
 
-    record: Record
+    origin: str
+    crawler: str
+    record: Record | None  # None if robots.txt was never fetched, as for a blocked site
     requests: int
     skips: int
+    dry_runs: int = 0  # records with the cause `dry_run`, which are not among the skips
+
+
+@dataclass(frozen=True, slots=True)
+class DryRunPace:
+    """The pages that one process of a dry run has sent so far to an origin that we would pace."""
+
+    origin: str
+    spider: str
+    run: str  # a random id of the process
+    started: float
+    at: float
+    pages: int
+    gap: float  # the seconds that we would leave between them
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +78,10 @@ class NewFetch:
     def __init__(self, origin: str, fetch: Fetch, body: bytes) -> None:
         self.origin, self.fetch, self.compressed = origin, fetch, zlib.compress(body, 1)
 
+    @property
+    def key(self) -> Key:
+        return self.origin, self.fetch.crawler
+
 
 @dataclass(slots=True)
 class Batch:
@@ -65,40 +89,63 @@ class Batch:
 
     fetches: list[NewFetch] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
-    requests: Counter[str] = field(default_factory=Counter)  # by origin
+    requests: Counter[Key] = field(default_factory=Counter)
     leases: list[Lease] = field(default_factory=list)
+    pauses: dict[str, float] = field(default_factory=dict)  # origin to end; the later end wins
+    # Each replaces the row of the same origin, spider and run.
+    dry_run_paces: list[DryRunPace] = field(default_factory=list)
+    # For its skips, and the versions that it brings or that its requests were decided on.
+    keep_days: float = DEFAULT_KEEP_DAYS
 
     def __bool__(self) -> bool:
-        return bool(self.fetches or self.skips or self.requests or self.leases)
-
-    def counts(self) -> dict[str, tuple[int, int]]:
-        """The requests and skips to add, for every origin that the batch touches."""
-        skips = Counter(skip.origin for skip in self.skips)
-        origins = {*self.requests, *skips, *(new.origin for new in self.fetches)}
-        return {origin: (self.requests[origin], skips[origin]) for origin in origins}
+        return any(
+            (self.fetches, self.skips, self.requests, self.leases, self.pauses, self.dry_run_paces)
+        )
 
 
 class Store(Protocol):
+    """Whatever gives skips also gives the records of dry runs, with the cause `dry_run`."""
+
     name: str  # for messages
 
-    def record(self, origin: str) -> Record | None: ...
+    def record(self, origin: str, crawler: str) -> Record | None: ...
+
+    def records(self, origin: str) -> list[Record]:
+        """One for each crawler, in the order of their names."""
 
     def usage(self) -> Iterator[Usage]:
-        """Every origin on record, in no order."""
+        """Every origin and crawler with a record, a request or a skip, in no order."""
 
-    def versions(self, origin: str) -> list[Fetch]:
+    def versions(self, origin: str, crawler: str) -> list[Fetch]:
         """The fetches that brought a change of content or outcome, oldest first."""
+
+    def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
+        """The same with the times at which each decided, for `timeline.in_force`."""
 
     def body(self, origin: str, version: str) -> bytes | None: ...
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
-        """The latest skip of each URL by each spider, in no order."""
+        """The latest skip of each URL by each spider, in no order.
+
+        A dry run's record stands beside it, and so does a `discarded` one for each URL that
+        led there.
+        """
 
     def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
-        """For each cause, version and deciding line: any one of its skips, and their number."""
+        """Any one skip of each kind, and their number.
+
+        Skips of a kind have the same cause, crawler, basis, version, group, rule, site entry
+        and refusing statement.
+        """
 
     def skips_of(self, url: str) -> list[Skip]:
-        """The latest skip of one escaped http(s) URL by each spider, newest first."""
+        """The skips with this escaped http(s) URL as theirs or as `requested_url`, newest first."""
+
+    def pauses(self, now: float) -> dict[str, float]:
+        """The origins that are paused, each with the time at which that ends."""
+
+    def dry_run_paces(self) -> list[DryRunPace]:
+        """For each origin the latest dry run, with the pages of overlapping runs added up."""
 
     def write(self, batch: Batch, now: float) -> None: ...
 
@@ -106,7 +153,7 @@ class Store(Protocol):
         """Take or renew a lease and return 0, or return the seconds left on another's."""
 
     def prune(self, now: float) -> bool:
-        """Delete a portion of what is past keeping, and return whether there may be more."""
+        """Delete a portion of what has expired, and return whether there may be more."""
 
     def impatient(self) -> "Store | None":
         """A second handle whose calls fail at once rather than wait, if the store is local."""

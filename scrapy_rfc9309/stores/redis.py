@@ -1,195 +1,232 @@
 """The store in Redis, which a fleet shares. Every key has the prefix, and expires.
 
 format             the format version
-origin:ORIGIN      hash: record, versions, requests, skips, and body:VERSION for each file
-origins            sorted set: the origins, by last use
-skips:ORIGIN       hash: "PAGE\\nSPIDER" to the skip
-skips              sorted set: the same fields, of all origins, by time
-spiders            set: the spiders that have skips
 lease:NAME         the lease's owner
+v2:origin:ORIGIN   hash: record, versions, keep_until, requests, skips, dry_runs, and
+                   body:VERSION for each file; every field ends in :CRAWLER
+v2:records         sorted set: "ORIGIN CRAWLER", by expiry
+v2:skips:ORIGIN    hash: "PAGE\\nREQUESTED\\nDRY_RUN\\nSPIDER" to the skip
+v2:tier:N          sorted set: those fields, of all origins, by expiry
+v2:redirects       sorted set: "URL\\nFIELD" for both URLs of a skip that has two
+v2:spiders         set: the spiders that have skips
+v2:pauses          sorted set: the origins, by the end of their pause
+v2:paces           hash: "ORIGIN\\nRUN\\nSPIDER" to a dry run's pace
+v2:paces-expiry    sorted set: those fields, by expiry
 """
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
-from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from typing import Any, TypeVar
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
-from scrapy_rfc9309.stores import codec, protocol
-from scrapy_rfc9309.stores.history import History, histories_after
-from scrapy_rfc9309.stores.protocol import Batch, Lease, StoreError, Usage
+from scrapy_rfc9309.stores import codec, protocol, redis_scripts, retention, summaries
+from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.history import History
+from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
+from scrapy_rfc9309.stores.redis_url import redis_place
+from scrapy_rfc9309.stores.retention import Tier
 
-_TIMEOUT = 3.0
+T = TypeVar("T")
+
 _PAGE = 1000
-_RECORD_TTL = int(protocol.RECORD_RETENTION)
-_SKIP_TTL = int(protocol.SKIP_RETENTION)
-
-_LEASE = """
-local owner = redis.call('GET', KEYS[1])
-if owner and owner ~= ARGV[1] then return math.max(redis.call('PTTL', KEYS[1]), 1) end
-if ARGV[2] == '0' then redis.call('DEL', KEYS[1])
-else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
-return 0
-"""
+_RECORD_TTL = int(retention.RECORD_RETENTION)
 
 
 class RedisStore:
     def __init__(self, url: str, *, create: bool = True) -> None:
-        address, _, query = url.partition("?")
-        options = dict(parse_qsl(query))
-        self._prefix = options.pop("prefix", "rfc9309") + ":"
-        scheme, _, rest = url.partition("://")
-        # Cut at the last "@", so that even a password with an unescaped "/" stays out of logs.
-        self.name = f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
-        try:
-            int(urlsplit(address).path.strip("/") or 0)  # redis-py would guess at a database
-            # Untyped, as redis-py's annotations also describe its asyncio client.
-            self._redis: Any = redis.Redis.from_url(
-                f"{address}?{urlencode(options)}",
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),
-            )
-            with self._errors():
-                if create:
-                    self._redis.set(self._key("format"), protocol.FORMAT, ex=_RECORD_TTL, nx=True)
-                found = self._redis.get(self._key("format"))
-                if found is None:
-                    raise StoreError(f"there is no store at {self.name} under {self._prefix}")
-                protocol.check_format(self.name, int(found))
-        except ValueError:
-            # Its own message may quote part of the password.
-            raise StoreError(
-                f"{self.name} is no valid Redis URL: write redis://:password@host:port/number, "
-                "with the password escaped"
-            ) from None
-
-    def record(self, origin: str) -> Record | None:
+        self.name, self._prefix, self._redis = redis_place(url)
+        self._format_key = f"{self._prefix}format"
         with self._errors():
-            record = self._redis.hget(self._key("origin", origin), "record")
+            found = self._redis.get(self._format_key)
+            if found is not None:
+                protocol.check_format(self.name, int(found))
+            elif create:
+                with suppress(redis.OutOfMemoryError):  # each write tries again
+                    self._redis.set(self._format_key, protocol.FORMAT, ex=_RECORD_TTL, nx=True)
+            elif not self._redis.exists(self._key("records")):
+                raise StoreError(f"there is no store at {self.name} under {self._prefix}")
+
+    def record(self, origin: str, crawler: str) -> Record | None:
+        with self._errors():
+            record = self._redis.hget(self._key("origin", origin), f"record:{crawler}")
             return codec.load_record(origin, record) if record else None
+
+    def records(self, origin: str) -> list[Record]:
+        with self._errors():
+            found = dict(self._fields_of(origin, "record:*"))
+            return [codec.load_record(origin, found[field]) for field in sorted(found)]
+
+    def _fields_of(self, origin: str, pattern: str) -> Any:
+        return self._redis.hscan_iter(self._key("origin", origin), match=pattern, count=_PAGE)
 
     def usage(self) -> Iterator[Usage]:
         with self._errors():
-            for origins in self._origin_pages():
-                pipeline = self._redis.pipeline(transaction=False)
-                for origin in origins:
-                    pipeline.hmget(self._key("origin", origin), "record", "requests", "skips")
-                for origin, (record, *counts) in zip(origins, pipeline.execute(), strict=True):
-                    if record:
-                        yield Usage(codec.load_record(origin, record), *map(int, counts))
+            for keys in _pages(self._record_keys()):
+                rows = self._read(keys, "record", "requests", "skips", "dry_runs")
+                for (origin, crawler), (record, *counts) in rows.items():
+                    if record or any(counts):
+                        record = record and codec.load_record(origin, record)
+                        yield Usage(origin, crawler, record, *(int(n or 0) for n in counts))
 
-    def _origin_pages(self) -> Iterator[list[str]]:
-        scan = self._redis.zscan_iter(self._key("origins"), count=_PAGE)
-        origins = iter({origin.decode() for origin, _ in scan})  # a scan may repeat itself
-        while page := list(islice(origins, _PAGE)):
-            yield page
+    def _record_keys(self) -> set[Key]:
+        scan = self._redis.zscan_iter(self._key("records"), count=_PAGE)
+        return {_record_key(member.decode()) for member, _ in scan}  # a scan may repeat itself
 
-    def versions(self, origin: str) -> list[Fetch]:
+    def _read(self, keys: Collection[Key], *fields: str) -> dict[Key, list[Any]]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for origin, crawler in keys:
+            pipeline.hmget(self._key("origin", origin), [f"{name}:{crawler}" for name in fields])
+        return dict(zip(keys, pipeline.execute(), strict=True))
+
+    def versions(self, origin: str, crawler: str) -> list[Fetch]:
+        return [version.fetch for version in self.timeline(origin, crawler)]
+
+    def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
         with self._errors():
-            return codec.load_history(origin, *self._histories([origin])[origin]).versions
+            versions = self._redis.hget(self._key("origin", origin), f"versions:{crawler}")
+            return codec.load_timeline(versions)
 
     def body(self, origin: str, version: str) -> bytes | None:
+        if not version.isalnum():  # it must not act as a pattern
+            return None
         with self._errors():
-            body = self._redis.hget(self._key("origin", origin), f"body:{version}")
-            return None if body is None else codec.load_body(body)
+            for _, body in self._fields_of(origin, f"body:{version}:*"):
+                return codec.load_body(body)
+        return None
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
         with self._errors():
-            for origins in [[origin]] if origin else self._origin_pages():
-                keys = [self._key("skips", origin) for origin in origins]
-                pipeline = self._redis.pipeline(transaction=False)
-                for key in keys:
-                    pipeline.hscan(key, count=_PAGE)
-                for key, (cursor, skips) in zip(keys, pipeline.execute(), strict=True):
-                    while cursor:
-                        cursor, more = self._redis.hscan(key, cursor, count=_PAGE)
-                        skips.update(more)
-                    yield from map(codec.load_skip, skips.values())
+            origins = {origin} if origin else {origin for origin, _ in self._record_keys()}
+            yield from map(codec.load_skip, self._stored_skips(origins))
+
+    def _stored_skips(self, origins: set[str]) -> Iterator[bytes]:
+        for keys in _pages(self._key("skips", origin) for origin in origins):
+            pipeline = self._redis.pipeline(transaction=False)
+            for key in keys:
+                pipeline.hscan(key, count=_PAGE)
+            for key, (cursor, skips) in zip(keys, pipeline.execute(), strict=True):
+                while cursor:
+                    cursor, more = self._redis.hscan(key, cursor, count=_PAGE)
+                    skips.update(more)
+                yield from skips.values()
 
     def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
         with self._errors():
-            kinds = defaultdict(list)
-            # A scan may repeat itself.
-            skips = dict(self._redis.hscan_iter(self._key("skips", origin), count=_PAGE))
-            for skip in skips.values():
-                kinds[codec.skip_kind(skip)].append(skip)
-            return [(codec.load_skip(alike[0]), len(alike)) for alike in kinds.values()]
+            return summaries.counts_by_kind((skip, 1) for skip in self._stored_skips({origin}))
 
     def skips_of(self, url: str) -> list[Skip]:
-        page, key = page_key(url), self._key("skips", origin_of(url) or "")
+        page = page_key(url)
         with self._errors():
-            spiders = self._redis.smembers(self._key("spiders"))
-            fields = [f"{page}\n{spider.decode()}" for spider in spiders]
-            found = self._redis.hmget(key, fields) if fields else []
-            skips = [codec.load_skip(skip) for skip in found if skip]
-        return sorted(skips, key=lambda skip: -skip.at)
+            spiders = map(bytes.decode, self._redis.smembers(self._key("spiders")))
+            fields = {_skip_field(page, "", dry, spider) for spider in spiders for dry in (0, 1)}
+            redirects = self._redis.zrangebylex(self._key("redirects"), f"[{page}\n", f"({page}\v")
+            fields.update(member.decode().partition("\n")[2] for member in redirects)
+            pipeline = self._redis.pipeline(transaction=False)
+            for field in fields:
+                pipeline.hget(self._skips_key(field), field)
+            return summaries.newest_first(map(codec.load_skip, filter(None, pipeline.execute())))
+
+    def pauses(self, now: float) -> dict[str, float]:
+        with self._errors():
+            key = self._key("pauses")
+            running = self._redis.zrangebyscore(key, f"({now}", "+inf", withscores=True)
+            return {origin.decode(): end for origin, end in running}
+
+    def dry_run_paces(self) -> list[DryRunPace]:
+        with self._errors():
+            paces = dict(self._redis.hscan_iter(self._key("paces"), count=_PAGE))
+            return summaries.latest_paces(map(codec.load_pace, paces.values()))
 
     def write(self, batch: Batch, now: float) -> None:
-        fetched = list({new.origin for new in batch.fetches})
+        changes = counts_and_skips(batch, now)
 
         def attempt(pipeline: Any) -> None:
-            stored = codec.load_undamaged(self._histories(fetched))
+            changes.histories = histories_after(batch, self._histories, now)
             pipeline.multi()
-            for origin, history in histories_after(batch.fetches, stored, now).items():
-                self._write_history(pipeline, origin, history)
-            self._write_skips(pipeline, batch.skips)
-            self._write_counts(pipeline, batch.counts(), now)
+            self._apply(pipeline, changes, now)
+            if batch.pauses:
+                self._raise(pipeline, "pauses", batch.pauses, now)
+            if batch.dry_run_paces:
+                self._write_paces(pipeline, batch, now)
             for lease in batch.leases:
                 self._lease(pipeline, lease)
-            pipeline.set(self._key("format"), protocol.FORMAT, nx=True)
-            pipeline.expire(self._key("format"), _RECORD_TTL)
 
+        fetched = {self._key("origin", new.origin) for new in batch.fetches}
         with self._errors():
-            self._redis.transaction(attempt, *(self._key("origin", origin) for origin in fetched))
+            self._redis.transaction(attempt, *fetched)
 
-    def _histories(self, origins: list[str]) -> dict[str, list[Any]]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for origin in origins:
-            pipeline.hmget(self._key("origin", origin), "record", "versions")
-        return dict(zip(origins, pipeline.execute(), strict=True))
+    def _histories(self, keys: Collection[Key]) -> dict[Key, History]:
+        return codec.load_histories(self._read(keys, "record", "versions", "keep_until"))
 
-    def _write_history(self, pipeline: Any, origin: str, history: History) -> None:
-        record, versions = codec.dump_history(history)
-        key = self._key("origin", origin)
+    def _apply(self, pipeline: Any, changes: Changes, now: float) -> None:
+        for key, history in changes.histories.items():
+            self._write_history(pipeline, key, history)
+        if changes.skips:
+            self._write_skips(pipeline, changes.skips, now)
+        keys, rows, longest = [self._key("records")], [], _RECORD_TTL
+        for (origin, crawler), tally in changes.tallies.items():
+            seconds = _seconds(tally.expires, now)
+            counts = tally.requests, tally.skips, tally.dry_runs
+            keys.append(self._key("origin", origin))
+            rows.append((origin, crawler, *counts, tally.keep_until, tally.expires, seconds))
+            longest = max(longest, seconds)
+        if rows:
+            _run(pipeline, redis_scripts.TALLY, keys, rows)
+        pipeline.set(self._format_key, protocol.FORMAT, nx=True)
+        _run(pipeline, redis_scripts.KEEP, [self._format_key], longest)
+
+    def _write_history(self, pipeline: Any, key: Key, history: History) -> None:
+        (origin, crawler), (record, versions) = key, codec.dump_history(history)
         fields = {
-            "record": record,
-            "versions": versions,
-            **{f"body:{name}": body for name, body in history.bodies.items()},
+            f"record:{crawler}": record,
+            f"versions:{crawler}": versions,
+            f"keep_until:{crawler}": 0,  # the versions have taken it in
+            **{f"body:{name}:{crawler}": body for name, body in history.bodies.items()},
         }
-        pipeline.hset(key, mapping=fields)
-        for version in history.dropped:
-            pipeline.hdel(key, f"body:{version}")
+        pipeline.hset(self._key("origin", origin), mapping=fields)
+        for name in history.dropped:
+            pipeline.hdel(self._key("origin", origin), f"body:{name}:{crawler}")
 
-    def _write_skips(self, pipeline: Any, skips: list[Skip]) -> None:
+    def _write_skips(self, pipeline: Any, skips: list[SkipRow], now: float) -> None:
+        by_key: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        stamps = []
         for skip in skips:
-            field = f"{page_key(skip.decision.url)}\n{skip.spider}"
-            pipeline.hset(self._key("skips", skip.origin), field, codec.dump_skip(skip))
-            pipeline.zadd(self._key("skips"), {field: skip.at})
-        if skips:
-            pipeline.sadd(self._key("spiders"), *{skip.spider for skip in skips})
-            by_origin = {self._key("skips", skip.origin) for skip in skips}
-            for key in (*by_origin, self._key("skips"), self._key("spiders")):
-                pipeline.expire(key, _SKIP_TTL)
+            field = _skip_field(skip.page, skip.requested, skip.dry_run, skip.spider)
+            by_key[self._key("skips", skip.origin)][field] = skip.text
+            stamps.append((field, skip.tier, skip.keep_until))
+            if skip.requested:
+                pipeline.zadd(self._key("redirects"), dict.fromkeys(_redirects(field), 0))
+        for key, fields in by_key.items():
+            pipeline.hset(key, mapping=fields)
+        pipeline.sadd(self._key("spiders"), *{skip.spider for skip in skips})
+        tiers = list(map(self._tier_key, Tier))
+        _run(pipeline, redis_scripts.INDEX_SKIPS, tiers, stamps)
+        keys = [*by_key, *tiers, self._key("spiders"), self._key("redirects")]
+        latest = max(skip.keep_until for skip in skips)
+        _run(pipeline, redis_scripts.KEEP, keys, _seconds(latest, now))
 
-    def _write_counts(self, pipeline: Any, counts: dict[str, tuple[int, int]], now: float) -> None:
-        for origin, (requests, skips) in counts.items():
-            key = self._key("origin", origin)
-            pipeline.hincrby(key, "requests", requests)
-            pipeline.hincrby(key, "skips", skips)
-            pipeline.expire(key, _RECORD_TTL)
-        if counts:
-            pipeline.zadd(self._key("origins"), dict.fromkeys(counts, now))
-            pipeline.expire(self._key("origins"), _RECORD_TTL)
+    def _write_paces(self, pipeline: Any, batch: Batch, now: float) -> None:
+        paces = {
+            f"{pace.origin}\n{pace.run}\n{pace.spider}": codec.dump_pace(pace)
+            for pace in batch.dry_run_paces
+        }
+        keep_until = now + batch.keep_days * DAY
+        pipeline.hset(self._key("paces"), mapping=paces)
+        _run(pipeline, redis_scripts.KEEP, [self._key("paces")], _seconds(keep_until, now))
+        self._raise(pipeline, "paces-expiry", dict.fromkeys(paces, keep_until), now)
+
+    def _raise(self, pipeline: Any, index: str, times: dict[str, float], now: float) -> None:
+        seconds = _seconds(max(times.values()), now)
+        _run(pipeline, redis_scripts.RAISE, [self._key(index)], times, seconds)
 
     def lease(self, lease: Lease) -> float:
         with self._errors():
@@ -197,28 +234,46 @@ class RedisStore:
         return left if lease.seconds else 0.0
 
     def _lease(self, client: Any, lease: Lease) -> Any:
-        milliseconds = math.ceil(lease.seconds * 1000)
-        return client.eval(_LEASE, 1, self._key("lease", lease.name), lease.owner, milliseconds)
+        key, milliseconds = f"{self._prefix}lease:{lease.name}", math.ceil(lease.seconds * 1000)
+        return client.eval(redis_scripts.LEASE, 1, key, lease.owner, milliseconds)
 
     def prune(self, now: float) -> bool:
         with self._errors():
-            unused = self._before("origins", now - protocol.RECORD_RETENTION)
-            skips = self._before("skips", now - protocol.SKIP_RETENTION)
-            excess = min(self._redis.zcard(self._key("skips")) - protocol.MAX_SKIPS, _PAGE)
-            if excess > len(skips):
-                skips = _decoded(self._redis.zrange(self._key("skips"), 0, excess - 1))
-            pipeline = self._redis.pipeline()
-            for origin in unused:
-                pipeline.delete(self._key("origin", origin))
-                pipeline.zrem(self._key("origins"), origin)
-            for field in skips:
-                pipeline.hdel(self._key("skips", origin_of(field) or ""), field)
-                pipeline.zrem(self._key("skips"), field)
-            pipeline.execute()
-        return max(len(unused), len(skips)) >= _PAGE
+            self._redis.zremrangebyscore(self._key("pauses"), "-inf", now)
+            deleted = [self._prune_skips(tier, now) for tier in Tier]
+            return max(self._prune_records(now), self._prune_paces(now), *deleted) >= _PAGE
 
-    def _before(self, index: str, time: float) -> list[str]:
-        return _decoded(self._redis.zrangebyscore(self._key(index), "-inf", f"({time}", 0, _PAGE))
+    def _prune_records(self, now: float) -> int:
+        keys, rows = [self._key("records")], []
+        for member, score in self._lowest(self._key("records"), now):
+            origin, crawler = _record_key(member)
+            keys.append(self._key("origin", origin))
+            rows.append((member, score, f":{crawler}"))
+        _run(self._redis, redis_scripts.PRUNE_RECORDS, keys, rows)
+        return len(rows)
+
+    def _prune_skips(self, tier: Tier, now: float) -> int:
+        index = self._tier_key(tier)
+        doomed = self._lowest(index, now)
+        excess = min(self._redis.zcard(index) - retention.MAX_SKIPS, _PAGE)
+        if tier is not Tier.LONG and excess > len(doomed):
+            retention.warn_of_too_many_skips(self.name)
+            doomed = self._lowest(index, math.inf, excess)
+        keys = [index, self._key("redirects"), *(self._skips_key(field) for field, _ in doomed)]
+        rows = [(field, score, _redirects(field)) for field, score in doomed]
+        _run(self._redis, redis_scripts.PRUNE_FIELDS, keys, rows)
+        return len(rows)
+
+    def _prune_paces(self, now: float) -> int:
+        index = self._key("paces-expiry")
+        rows = [(field, score, ()) for field, score in self._lowest(index, now)]
+        keys = [index, self._key("redirects"), *[self._key("paces")] * len(rows)]
+        _run(self._redis, redis_scripts.PRUNE_FIELDS, keys, rows)
+        return len(rows)
+
+    def _lowest(self, index: str, below: float, count: int = _PAGE) -> list[tuple[str, float]]:
+        found = self._redis.zrangebyscore(index, "-inf", f"({below}", 0, count, withscores=True)
+        return [(member.decode(), score) for member, score in found]
 
     def impatient(self) -> None:
         return None
@@ -227,11 +282,41 @@ class RedisStore:
         self._redis.close()
 
     def _key(self, *parts: str) -> str:
-        return self._prefix + ":".join(parts)
+        return f"{self._prefix}v2:{':'.join(parts)}"
+
+    def _tier_key(self, tier: Tier) -> str:
+        return self._key("tier", str(tier.value))
+
+    def _skips_key(self, field: str) -> str:
+        return self._key("skips", origin_of(field) or "")
 
     def _errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, redis.RedisError)
 
 
-def _decoded(members: Iterable[bytes]) -> list[str]:
-    return [member.decode() for member in members]
+def _run(client: Any, script: str, keys: list[str], *arguments: object) -> None:
+    client.eval(script, len(keys), *keys, *map(json.dumps, arguments))
+
+
+def _seconds(until: float, now: float) -> int:
+    return max(math.ceil(until - now), 1)
+
+
+def _record_key(member: str) -> Key:
+    origin, _, crawler = member.partition(" ")
+    return origin, crawler
+
+
+def _skip_field(page: str, requested: str, dry_run: int, spider: str) -> str:
+    return f"{page}\n{requested}\n{dry_run}\n{spider}"
+
+
+def _redirects(field: str) -> list[str]:
+    page, requested, _ = field.split("\n", 2)
+    return [f"{url}\n{field}" for url in (page, requested)] if requested else []
+
+
+def _pages(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while page := list(islice(remaining, _PAGE)):
+        yield page

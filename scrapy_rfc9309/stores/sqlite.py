@@ -2,38 +2,49 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
-from scrapy_rfc9309.stores import codec, protocol
-from scrapy_rfc9309.stores.history import History, histories_after
-from scrapy_rfc9309.stores.protocol import Batch, Lease, StoreError, Usage
+from scrapy_rfc9309.stores import codec, protocol, retention, summaries
+from scrapy_rfc9309.stores.changes import Changes, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.history import History
+from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
+from scrapy_rfc9309.stores.retention import Tier
+from scrapy_rfc9309.stores.sqlite_file import SqliteFile, is_writable
 
 _APPLICATION_ID = 9309
-_BUSY_TIMEOUT = 3.0
 _PRUNED_AT_ONCE = 5000
-_ROWS_AT_ONCE = 100
 
 _SCHEMA = f"""
-CREATE TABLE origins (
-    origin TEXT PRIMARY KEY, record TEXT, versions TEXT,
-    requests INTEGER NOT NULL, skips INTEGER NOT NULL, used_at REAL NOT NULL
+CREATE TABLE records (
+    origin TEXT NOT NULL, crawler TEXT NOT NULL, record TEXT, versions TEXT,
+    requests INTEGER NOT NULL, skips INTEGER NOT NULL, dry_runs INTEGER NOT NULL,
+    keep_until REAL NOT NULL, expires REAL NOT NULL, PRIMARY KEY (origin, crawler)
 );
-CREATE INDEX origins_by_use ON origins (used_at);
-CREATE TABLE bodies (
-    origin TEXT NOT NULL, version TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (origin, version)
+CREATE INDEX records_by_expiry ON records (expires);
+CREATE TABLE files (
+    origin TEXT NOT NULL, version TEXT NOT NULL, crawler TEXT NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (origin, version, crawler)
 );
-CREATE TABLE skips (
-    origin TEXT NOT NULL, page TEXT NOT NULL, spider TEXT NOT NULL,
-    at REAL NOT NULL, skip TEXT NOT NULL, PRIMARY KEY (origin, page, spider)
+CREATE TABLE skipped (
+    origin TEXT NOT NULL, page TEXT NOT NULL, spider TEXT NOT NULL, dry_run INTEGER NOT NULL,
+    requested TEXT NOT NULL, tier INTEGER NOT NULL, keep_until REAL NOT NULL, skip TEXT NOT NULL,
+    PRIMARY KEY (origin, page, spider, dry_run, requested)
 );
-CREATE INDEX skips_by_time ON skips (at);
-CREATE TABLE leases (
+CREATE INDEX skipped_by_expiry ON skipped (tier, keep_until);
+CREATE INDEX skipped_by_request ON skipped (requested) WHERE requested != '';
+CREATE TABLE pauses (origin TEXT PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX pauses_by_end ON pauses (until);
+CREATE TABLE dry_run_paces (
+    origin TEXT NOT NULL, spider TEXT NOT NULL, run TEXT NOT NULL, keep_until REAL NOT NULL,
+    pace TEXT NOT NULL, PRIMARY KEY (origin, spider, run)
+);
+CREATE TABLE IF NOT EXISTS leases (
     name TEXT PRIMARY KEY, owner TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL
 ) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION_ID}
@@ -46,11 +57,24 @@ SET owner = excluded.owner, since = excluded.since, until = excluded.until
 WHERE owner = excluded.owner OR until <= excluded.since OR since > excluded.since + 10
 """
 
-_WRITE_ORIGINS = """
-INSERT INTO origins {rows} ON CONFLICT (origin) DO UPDATE
+# Versions that are rewritten have taken in the old `keep_until`.
+_WRITE_RECORDS = """
+INSERT INTO records {rows} ON CONFLICT (origin, crawler) DO UPDATE
 SET record = coalesce(excluded.record, record), versions = coalesce(excluded.versions, versions),
     requests = requests + excluded.requests, skips = skips + excluded.skips,
-    used_at = excluded.used_at
+    dry_runs = dry_runs + excluded.dry_runs, expires = max(expires, excluded.expires),
+    keep_until = CASE WHEN excluded.record NOTNULL THEN excluded.keep_until
+        ELSE max(keep_until, excluded.keep_until) END
+"""
+
+_WRITE_SKIPS = """
+INSERT INTO skipped {rows} ON CONFLICT (origin, page, spider, dry_run, requested) DO UPDATE
+SET skip = excluded.skip, tier = max(tier, excluded.tier),
+    keep_until = max(keep_until, excluded.keep_until)
+"""
+
+_WRITE_PAUSES = """
+INSERT INTO pauses {rows} ON CONFLICT (origin) DO UPDATE SET until = max(until, excluded.until)
 """
 
 
@@ -61,66 +85,68 @@ class SqliteStore:
         with self._errors():
             if not create and not path.exists():
                 raise StoreError(f"there is no store at {self.name}")
-            self._db = sqlite3.connect(
-                path, timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
-            )
+            if create and path.exists() and not is_writable(path):
+                raise StoreError(f"{self.name} or its folder is read-only")
+            self._file = SqliteFile(path)
+            self._db = self._file.db
             try:
                 self._prepare(create)
             except BaseException:
-                self._db.close()
+                self._file.close()
                 raise
 
     def _prepare(self, create: bool) -> None:
+        self._file.tune()
         if self._is_blank():
             if not create:
                 raise StoreError(f"there is no store at {self.name}: the file is empty")
-            self._switch_to_wal()
-            with self._transaction():
+            self._file.switch_to_wal()
+            with self._file.transaction():
                 if self._is_blank():  # unless another process was quicker
-                    for statement in _SCHEMA.split(";"):
-                        self._db.execute(statement)
-                    self._db.execute(f"PRAGMA user_version = {protocol.FORMAT}")
-        if self._number("PRAGMA application_id") != _APPLICATION_ID:
+                    self._create_tables()
+        if self._file.number("PRAGMA application_id") != _APPLICATION_ID:
             raise StoreError(f"{self.name} is another program's database")
-        protocol.check_format(self.name, self._number("PRAGMA user_version"))
-        self._db.execute("PRAGMA synchronous = NORMAL")
+        protocol.check_format(self.name, self._file.number("PRAGMA user_version"))
 
     def _is_blank(self) -> bool:
-        return self._number("SELECT count(*) FROM sqlite_master") == 0
+        return self._file.number("SELECT count(*) FROM sqlite_master") == 0
 
-    def _switch_to_wal(self) -> None:
-        # SQLite's busy timeout does not cover two processes switching at once.
-        deadline = time.monotonic() + _BUSY_TIMEOUT
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
+    def _create_tables(self) -> None:
+        for statement in _SCHEMA.split(";"):
+            self._db.execute(statement)
+        self._db.execute(f"PRAGMA user_version = {protocol.FORMAT}")
 
-    def record(self, origin: str) -> Record | None:
+    def record(self, origin: str, crawler: str) -> Record | None:
+        query = "SELECT record FROM records WHERE origin = ? AND crawler = ? AND record NOT NULL"
         with self._errors():
-            query = "SELECT record FROM origins WHERE origin = ? AND record NOT NULL"
-            rows = self._db.execute(query, (origin,)).fetchall()
+            rows = self._db.execute(query, (origin, crawler)).fetchall()
             return codec.load_record(origin, rows[0][0]) if rows else None
 
-    def usage(self) -> Iterator[Usage]:
+    def records(self, origin: str) -> list[Record]:
+        query = "SELECT record FROM records WHERE origin = ? AND record NOT NULL ORDER BY crawler"
         with self._errors():
-            query = "SELECT origin, record, requests, skips FROM origins WHERE record NOT NULL"
-            for origin, record, requests, skips in self._db.execute(query):
-                yield Usage(codec.load_record(origin, record), requests, skips)
+            return [codec.load_record(origin, text) for text in self._file.column(query, origin)]
 
-    def versions(self, origin: str) -> list[Fetch]:
+    def usage(self) -> Iterator[Usage]:
+        query = "SELECT origin, crawler, record, requests, skips, dry_runs FROM records"
         with self._errors():
-            return codec.load_history(origin, *self._histories([origin])[origin]).versions
+            for origin, crawler, record, *counts in self._db.execute(query):
+                yield Usage(origin, crawler, record and codec.load_record(origin, record), *counts)
+
+    def versions(self, origin: str, crawler: str) -> list[Fetch]:
+        return [version.fetch for version in self.timeline(origin, crawler)]
+
+    def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
+        query = "SELECT versions FROM records WHERE origin = ? AND crawler = ?"
+        with self._errors():
+            found = self._file.column(query, origin, crawler)
+            return codec.load_timeline(found[0]) if found else []
 
     def body(self, origin: str, version: str) -> bytes | None:
+        query = "SELECT body FROM files WHERE origin = ? AND version = ? LIMIT 1"
         with self._errors():
-            query = "SELECT body FROM bodies WHERE origin = ? AND version = ?"
-            rows = self._db.execute(query, (origin, version)).fetchall()
-            return codec.load_body(rows[0][0]) if rows else None
+            found = self._file.column(query, origin, version)
+            return codec.load_body(found[0]) if found else None
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
         if origin is None:
@@ -129,64 +155,84 @@ class SqliteStore:
 
     def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
         kinds = (
-            "SELECT max(rowid) AS id, count(*) AS count FROM skips WHERE origin = ?"
+            "SELECT max(rowid) AS id, count(*) AS count FROM skipped WHERE origin = ?"
             f" GROUP BY {codec.SKIP_KIND_SQL}"
         )
+        query = f"SELECT skip, count FROM ({kinds}) JOIN skipped ON skipped.rowid = id"
         with self._errors():
-            query = f"SELECT skip, count FROM ({kinds}) JOIN skips ON skips.rowid = id"
-            return [(codec.load_skip(s), n) for s, n in self._db.execute(query, (origin,))]
+            return summaries.counts_by_kind(self._db.execute(query, (origin,)))
 
     def skips_of(self, url: str) -> list[Skip]:
-        condition = "WHERE origin = ? AND page = ? ORDER BY +at DESC"
-        return list(self._skips(condition, origin_of(url), page_key(url)))
+        page = page_key(url)
+        own = self._skips("WHERE origin = ? AND page = ?", origin_of(url), page)
+        led_to = self._skips("WHERE requested != '' AND requested = ? AND page != ?", page, page)
+        return summaries.newest_first([*own, *led_to])
 
     def _skips(self, condition: str, *values: str | None) -> Iterator[Skip]:
         with self._errors():
-            for (skip,) in self._db.execute(f"SELECT skip FROM skips {condition}", values):
+            for (skip,) in self._db.execute(f"SELECT skip FROM skipped {condition}", values):
                 yield codec.load_skip(skip)
 
+    def pauses(self, now: float) -> dict[str, float]:
+        with self._errors():
+            query = "SELECT origin, until FROM pauses WHERE until > ?"
+            return dict(self._db.execute(query, (now,)).fetchall())
+
+    def dry_run_paces(self) -> list[DryRunPace]:
+        with self._errors():
+            rows = self._file.column("SELECT pace FROM dry_run_paces")
+            return summaries.latest_paces(map(codec.load_pace, rows))
+
     def write(self, batch: Batch, now: float) -> None:
-        skips = [
-            (skip.origin, page_key(skip.decision.url), skip.spider, skip.at, codec.dump_skip(skip))
-            for skip in batch.skips
+        changes = counts_and_skips(batch, now)
+        paces = [
+            (pace.origin, pace.spider, pace.run, now + batch.keep_days * DAY, codec.dump_pace(pace))
+            for pace in batch.dry_run_paces
         ]
-        with self._errors(), self._transaction():
-            stored = self._histories({new.origin for new in batch.fetches})
-            changed = histories_after(batch.fetches, codec.load_undamaged(stored), now)
-            origins = [
-                (origin, *codec.dump_history(changed.get(origin)), *counts, now)
-                for origin, counts in batch.counts().items()
-            ]
-            self._with_rows(_WRITE_ORIGINS, origins)
-            self._write_bodies(changed)
-            self._with_rows("INSERT OR REPLACE INTO skips {rows}", skips)
+        with self._errors(), self._file.transaction():
+            changes.histories = histories_after(batch, self._histories, now)
+            self._apply(changes)
+            self._file.with_rows(_WRITE_PAUSES, list(batch.pauses.items()))
+            self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
             self._write_leases(batch.leases)
+        self._file.checkpoint_if_due()
         # On its own, as the first write after a checkpoint syncs the disk: better this one than
         # the lease of an impatient handle.
         with suppress(sqlite3.Error):
             self._db.execute("DELETE FROM leases WHERE until <= ?", (time.time(),))
 
-    def _histories(self, origins: Collection[str]) -> dict[str, Sequence[Any]]:
-        query = "SELECT origin, record, versions FROM origins WHERE origin IN ({rows})"
-        rows = {row[0]: row[1:] for row in self._with_rows(query, [(key,) for key in origins])}
-        return {origin: rows.get(origin, (None, None)) for origin in origins}
-
-    def _write_bodies(self, histories: dict[str, History]) -> None:
-        added = [
-            (origin, version, body)
-            for origin, history in histories.items()
-            for version, body in history.bodies.items()
-        ]
-        self._with_rows("INSERT OR IGNORE INTO bodies {rows}", added)
-        self._db.executemany(
-            "DELETE FROM bodies WHERE origin = ? AND version = ?",
-            [(origin, old) for origin, history in histories.items() for old in history.dropped],
+    def _histories(self, keys: Collection[Key]) -> dict[Key, History]:
+        query = (
+            "SELECT origin, crawler, record, versions, keep_until FROM records"
+            " WHERE origin IN ({rows})"
         )
+        rows = {row[:2]: row[2:] for row in self._file.with_rows(query, [key[:1] for key in keys])}
+        return codec.load_histories({key: rows.get(key, (None, None, None)) for key in keys})
+
+    def _apply(self, changes: Changes) -> None:
+        records = [
+            (
+                *key,
+                *codec.dump_history(changes.histories.get(key)),
+                *(tally.requests, tally.skips, tally.dry_runs, tally.keep_until, tally.expires),
+            )
+            for key, tally in changes.tallies.items()
+        ]
+        added, dropped = [], []
+        for (origin, crawler), history in changes.histories.items():
+            added += [(origin, name, crawler, body) for name, body in history.bodies.items()]
+            dropped += [(origin, name, crawler) for name in history.dropped]
+        self._file.with_rows(_WRITE_RECORDS, records)
+        self._file.with_rows("INSERT OR IGNORE INTO files {rows}", added)
+        self._db.executemany(
+            "DELETE FROM files WHERE origin = ? AND version = ? AND crawler = ?", dropped
+        )
+        self._file.with_rows(_WRITE_SKIPS, changes.skips)
 
     def _write_leases(self, leases: list[Lease]) -> None:
         now = time.time()
         rows = [(lease.name, lease.owner, now, now + lease.seconds) for lease in leases]
-        self._with_rows(_TAKE_LEASES, rows)
+        self._file.with_rows(_TAKE_LEASES, rows)
 
     def lease(self, lease: Lease) -> float:
         with self._errors():
@@ -194,60 +240,51 @@ class SqliteStore:
             self._write_leases([lease])
             if self._db.total_changes > changes or not lease.seconds:
                 return 0.0
-            query = "SELECT until FROM leases WHERE name = ?"
-            rows = self._db.execute(query, (lease.name,)).fetchall()
-            return max(float(rows[0][0]) - time.time() if rows else 0.0, 0.001)
+            found = self._file.column("SELECT until FROM leases WHERE name = ?", lease.name)
+            return max(float(found[0]) - time.time() if found else 0.0, 0.001)
 
     def prune(self, now: float) -> bool:
         with self._errors():
-            excess = self._number("SELECT count(*) FROM skips") - protocol.MAX_SKIPS
-            with self._transaction():
+            excess = {tier: self._excess(tier) for tier in Tier}
+            with self._file.transaction():
                 unused = self._db.execute(
-                    "SELECT origin FROM origins WHERE used_at < ? LIMIT ?",
-                    (now - protocol.RECORD_RETENTION, _PRUNED_AT_ONCE),
+                    "SELECT origin, crawler FROM records WHERE expires < ? LIMIT ?",
+                    (now, _PRUNED_AT_ONCE),
                 ).fetchall()
-                self._db.executemany("DELETE FROM origins WHERE origin = ?", unused)
-                self._db.executemany("DELETE FROM bodies WHERE origin = ?", unused)
-                skips = self._delete_oldest_skips(now - protocol.SKIP_RETENTION, _PRUNED_AT_ONCE)
-                over_cap = min(max(excess - skips, 0), _PRUNED_AT_ONCE)
-                skips += self._delete_oldest_skips(float("inf"), over_cap)
+                self._db.executemany("DELETE FROM records WHERE origin = ? AND crawler = ?", unused)
+                self._db.executemany("DELETE FROM files WHERE origin = ? AND crawler = ?", unused)
+                self._db.execute("DELETE FROM pauses WHERE until <= ?", (now,))
+                self._db.execute("DELETE FROM dry_run_paces WHERE keep_until < ?", (now,))
+                skips = max(self._prune_skips(tier, now, excess[tier]) for tier in Tier)
+        self._file.checkpoint_if_due()
         return max(len(unused), skips) >= _PRUNED_AT_ONCE
 
-    def _delete_oldest_skips(self, before: float, limit: int) -> int:
-        oldest = "SELECT rowid FROM skips WHERE at < ? ORDER BY at LIMIT ?"
-        statement = f"DELETE FROM skips WHERE rowid IN ({oldest})"
-        return self._db.execute(statement, (before, limit)).rowcount
+    def _excess(self, tier: Tier) -> int:
+        if tier is Tier.LONG:
+            return 0
+        count = self._file.number("SELECT count(*) FROM skipped WHERE tier = ?", int(tier))
+        return count - retention.MAX_SKIPS
+
+    def _prune_skips(self, tier: Tier, now: float, excess: int) -> int:
+        statement = (
+            "DELETE FROM skipped WHERE rowid IN"
+            " (SELECT rowid FROM skipped WHERE tier = ? AND keep_until < ?"
+            " ORDER BY keep_until LIMIT ?)"
+        )
+        deleted = self._db.execute(statement, (int(tier), now, _PRUNED_AT_ONCE)).rowcount
+        if (early := min(excess, _PRUNED_AT_ONCE) - deleted) > 0:
+            retention.warn_of_too_many_skips(self.name)
+            deleted += self._db.execute(statement, (int(tier), float("inf"), early)).rowcount
+        return deleted
 
     def impatient(self) -> "SqliteStore":
         twin = SqliteStore(Path(self.name), create=False)
         with self._errors():
-            twin._db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")
+            twin._db.execute("PRAGMA busy_timeout = 0")
         return twin
 
     def close(self) -> None:
-        self._db.close()
-
-    def _with_rows(self, statement: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
-        """Run a statement with placeholders for many rows in the place of `{rows}`.
-
-        `executemany` would hand the GIL to the crawl and wait for it again, for every row.
-        """
-        results: list[Any] = []
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = rows[start : start + _ROWS_AT_ONCE]
-            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
-            values = [value for row in some for value in row]
-            results += self._db.execute(statement.format(rows=f"VALUES {marks}"), values)
-        return results
-
-    def _number(self, query: str) -> int:
-        return int(self._db.execute(query).fetchall()[0][0])
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield
+        self._file.close()
 
     def _errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, sqlite3.Error)

@@ -211,7 +211,9 @@ async def test_retry_after_is_read_as_seconds_or_a_date(site, sqlite_url, as_dat
     value = formatdate(time.time() + 120, usegmt=True) if as_date else "120"
     web = site(reply(503, headers={"Retry-After": value}))
     await visit(web, RFC9309_STORE=sqlite_url)
-    assert 60 < open_store(sqlite_url).record(web.origin).last_attempt.retry_after <= 120
+    assert (
+        60 < open_store(sqlite_url).record(web.origin, "quillbot").last_attempt.retry_after <= 120
+    )
 
 
 @pytest.mark.parametrize(
@@ -223,4 +225,4 @@ async def test_max_age_or_a_ban_brings_the_next_fetch_forward(site, sqlite_url, 
     web = site(answer)
     seed(sqlite_url, web.origin, (90_000, RULES))
     await visit(web, RFC9309_STORE=sqlite_url)
-    assert open_store(sqlite_url).record(web.origin).last_good.max_age == max_age
+    assert open_store(sqlite_url).record(web.origin, "quillbot").last_good.max_age == max_age

@@ -304,6 +304,6 @@ def test_after_kill_9_the_store_opens_and_the_outage_clock_is_right(site, worker
     wait_until(lambda: len(web.fetches) >= 3)
     killed.process.kill()
     worker([web.url()], RFC9309_STORE=sqlite_url, RFC9309_HOLD_TIMEOUT=0).finish()
-    record = open_store(sqlite_url).record(web.origin)
+    record = open_store(sqlite_url).record(web.origin, "quillbot")
     assert web.fetches[0].at <= record.outage_since < web.fetches[1].at
     assert record.last_attempt.at > web.fetches[-1].at

@@ -51,7 +51,7 @@ async def test_the_crawl_obeys_while_the_store_fails_and_writes_resume(site, tro
     assert min(during.gaps) >= 0.1
     assert sum("store failed" in text for text in messages(caplog, "WARNING")) == 1
     store = open_store(url)
-    assert store.record(during.origin).last_good.outcome == "fetched"
+    assert store.record(during.origin, "quillbot").last_good.outcome == "fetched"
     assert sorted(skip.decision.url for skip in store.skips(during.origin)) == sorted(skipped)
 
 

@@ -104,13 +104,16 @@ class Past:
         else:
             body = answer.encode()
             fetch = Fetch("fetched", at, AGENT, 200, version=version_of(body), size=len(body))
-        self.write(fetches=[NewFetch(origin, fetch, body)], requests=Counter({origin: requests}))
+        self.write(
+            fetches=[NewFetch(origin, fetch, body)],
+            requests=Counter({(origin, fetch.crawler): requests}),
+        )
 
     def skipped(self, *urls, ago=0, spider="shop", agent=AGENT):
         """Skip by the origin's latest fetch."""
         origin, skips = origin_of(urls[0]), []
         with closing(open_store(self.url)) as store:
-            record = store.record(origin)
+            [record] = store.records(origin)
             version = record.last_attempt.version
             robots = version and RobotsTxt.parse(store.body(origin, version))
         basis, cause = ("fresh", "disallowed") if robots else ("stopped", "unreachable")

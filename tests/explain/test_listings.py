@@ -96,7 +96,7 @@ def test_refresh_stores_what_it_fetched_as_the_agent_on_record(cli, site, store_
     [hit] = shop.hits
     assert hit.headers["User-Agent"] == "owlbot/2.0"
     with closing(open_store(store_url)) as store:
-        assert store.record(shop.origin).last_attempt.at >= hit.at
+        assert store.record(shop.origin, "owlbot").last_attempt.at >= hit.at
 
 
 def test_refresh_asks_a_bare_host_on_both_schemes(cli, site, tmp_path):

@@ -102,7 +102,7 @@ def test_explains_a_skip_in_an_outage(why, past):
 
 def test_still_gives_the_rule_when_its_version_is_gone(why, past):
     past.fetched(SHOP, RULES, ago=50 * DAY)
-    past.skipped(f"{SHOP}/tmp")
+    past.skipped(f"{SHOP}/tmp", ago=45 * DAY)
     past.fetched(SHOP, 404, ago=40 * DAY)
     out = why(f"{SHOP}/tmp").out
     assert 'line 8 "Disallow: /tmp"' in out

@@ -83,9 +83,9 @@ def test_the_policy_keeps_its_table_and_the_stores_agree(sqlite_url, redis_serve
 
         @invariant()
         def the_table_holds(self):
-            record, other = (store.record(self.origin) for store in stores)
+            record, other = (store.record(self.origin, "") for store in stores)
             assert record == other
-            assert stores[0].versions(self.origin) == stores[1].versions(self.origin)
+            assert stores[0].timeline(self.origin, "") == stores[1].timeline(self.origin, "")
             for allow in (False, True) if record else ():
                 basis = Policy(allow_without_copy=allow).basis(record, self.now)
                 assert basis == basis_by_the_table(self.fetches, self.now, allow)

@@ -104,10 +104,12 @@ def seed(store_url, origin, *results):
     for ago, result in results:
         if isinstance(result, str):
             body = result.encode()
-            fetch = Fetch("fetched", now - ago, status=200, version=version_of(body))
+            fetch = Fetch(
+                "fetched", now - ago, "quillbot/1.0", status=200, version=version_of(body)
+            )
         else:
             outcome = "missing" if result < 500 else "unreachable"
-            fetch, body = Fetch(outcome, now - ago, status=result), b""
+            fetch, body = Fetch(outcome, now - ago, "quillbot/1.0", status=result), b""
         store.write(Batch(fetches=[NewFetch(origin, fetch, body)]), now)
     store.close()
 

@@ -29,14 +29,18 @@ def command(origin: str, project: Project, as_json: bool) -> None:
     now = time.time()
     origins = inputs.origins_of(origin)
     with project.store() as opened:
-        records = [record for record in map(opened.record, origins) if record]
+        records = [record for one in origins for record in opened.records(one)]
         if not records:
             raise Problem(f"nothing is on record for {' or '.join(origins)}")
         if as_json:
             terminal.print_json(
                 [
                     record_row(project.policy, record, now)
-                    | {"versions": [_row(one) for one in versions_of(opened, record.origin)]}
+                    | {
+                        "versions": [
+                            _row(one) for one in versions_of(opened, record.origin, record.crawler)
+                        ]
+                    }
                     for record in records
                 ]
             )
@@ -45,7 +49,7 @@ def command(origin: str, project: Project, as_json: bool) -> None:
             if record is not records[0]:
                 say()
             say((robots_url(record.origin), "bold"))
-            for version in versions_of(opened, record.origin):
+            for version in versions_of(opened, record.origin, record.crawler):
                 _print_version(version)
             say()
             say(f"Last checked {words.time_and_age(record.last_attempt.at, now)}.")

@@ -12,6 +12,7 @@ from scrapy_rfc9309.explain.cli.rows import record_row
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.copies import newest_record
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.urls import robots_url
 
@@ -39,7 +40,10 @@ def command(origin: str, agent: str | None, project: Project, as_json: bool) -> 
         async def refresh_all(site: "Live") -> list[Record]:
             return await asyncio.gather(*(site.refresh(opened, one, agent) for one in origins))
 
-        earlier = [record.last_good if record else None for record in map(opened.record, origins)]
+        earlier = [
+            record.last_good if record else None
+            for record in (newest_record(opened, one) for one in origins)
+        ]
         records = live.run(project, refresh_all)
 
     now = time.time()

@@ -15,7 +15,13 @@ from scrapy_rfc9309.explain.cli.terminal import field, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.copies import Copy, basis_shown, stored_copy, stored_file
+from scrapy_rfc9309.explain.report.copies import (
+    Copy,
+    basis_shown,
+    newest_record,
+    stored_copy,
+    stored_file,
+)
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.policy import Basis, Policy
 from scrapy_rfc9309.origins.record import Record
@@ -95,7 +101,7 @@ def _find(
         skips = store.skips_of(url)
         if agent:
             skips = [s for s in skips if product_token(s.decision.agent) == product_token(agent)]
-        found.append((url, store.record(inputs.origin_in(url)), skips))
+        found.append((url, newest_record(store, inputs.origin_in(url)), skips))
     url, record, skips = max(found, key=lambda one: _knowledge(*one[1:]))
     if not skips and not record:
         raise Problem(

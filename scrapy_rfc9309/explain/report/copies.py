@@ -48,3 +48,7 @@ def stored_copy(store: Store, record: Record) -> Copy:
     if version and robots is None:
         raise StoreError(f"{store.name} has lost the file of {record.origin}: refresh it")
     return Copy(record, robots or NO_RULES)
+
+
+def newest_record(store: Store, origin: str) -> Record | None:
+    return max(store.records(origin), key=lambda record: record.last_attempt.at, default=None)

@@ -61,7 +61,7 @@ def detail(store: Store, record: Record, first_lines: int) -> Detail:
         lines.append(Line(number, text, found[number], skips[number], number - previous - 1))
         previous = number
     left_out = max(len(texts) - previous, 0)
-    versions = list(versions_of(store, record.origin))[::-1]
+    versions = list(versions_of(store, record.origin, record.crawler))[::-1]
     return Detail(record, robots, lines, left_out, findings, other_skips.most_common(), versions)
 
 

@@ -61,7 +61,8 @@ def overview(store: Store, wanted: Filter, limit: int, now: float) -> Overview:
     outcomes: Counter[str] = Counter()
     requests = skips = long_missing = 0
     for usage in store.usage():
-        record = usage.record
+        if (record := usage.record) is None:
+            continue
         outcomes[record.last_attempt.outcome] += 1
         requests += usage.requests
         skips += usage.skips
@@ -86,11 +87,12 @@ def _is_long_missing(record: Record, now: float) -> bool:
 
 
 def _is_plain_http(usage: Usage) -> bool:
-    return usage.record.origin.startswith("http:")
+    return usage.origin.startswith("http:")
 
 
 def _row(store: Store, usage: Usage) -> Row:
     record = usage.record
+    assert record
     robots = stored_file(store, record.origin, good_version(record))
     if robots is None:
         return Row(record, usage.requests, usage.skips, None, None)

@@ -33,11 +33,11 @@ class Version:
         return "no lines, as before"
 
 
-def versions_of(store: Store, origin: str) -> Iterator[Version]:
+def versions_of(store: Store, origin: str, crawler: str) -> Iterator[Version]:
     """Oldest first."""
     before: Fetch | None = None
     old_lines: Sequence[str] = ()
-    for fetch in store.versions(origin):
+    for fetch in store.versions(origin, crawler):
         if not fetch.good:
             yield Version(fetch, before, [])
             continue

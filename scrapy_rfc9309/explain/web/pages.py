@@ -15,6 +15,7 @@ from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import is_url
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.copies import newest_record
 from scrapy_rfc9309.explain.report.detail import MAX_MARKS, detail
 from scrapy_rfc9309.explain.report.overview import FIRST_HOSTS, Filter, Overview, overview
 from scrapy_rfc9309.origins.wording import deciding_line, printable
@@ -114,7 +115,7 @@ def live_report(project: Project, wanted: Filter, now: float) -> str:
 
 def live_origin(project: Project, origin: str, refreshed: bool, now: float) -> str:
     with project.store() as store:
-        record = store.record(origin)
+        record = newest_record(store, origin)
         if record is None:
             raise Problem(f"nothing is on record for {origin}")
         shown = detail(store, record, _LINES_LIVE)
