@@ -4,6 +4,13 @@ from tests.support.redis_server import RedisServer
 from tests.support.web import Site
 
 
+@pytest.fixture(autouse=True)
+def user_data(tmp_path, monkeypatch):
+    """Keeps the default store out of the real user's data folder."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+    return tmp_path / "user-data" / "scrapy-rfc9309"
+
+
 @pytest.fixture
 def site():
     """Makes loopback sites: `site(robots, routes)`."""

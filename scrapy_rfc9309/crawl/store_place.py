@@ -3,31 +3,43 @@
 import logging
 from pathlib import Path
 
-from scrapy.exceptions import NotConfigured
-from scrapy.utils.project import data_path
+from platformdirs import user_data_path
+from scrapy.utils.conf import closest_scrapy_cfg, get_config
+from scrapy.utils.project import inside_project
 
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Store, StoreError
 
 logger = logging.getLogger("scrapy_rfc9309")
 
+_FILE_NAME = "rfc9309.sqlite3"
 
-def default_store_path() -> Path:
+
+def default_store_path(*, create: bool = False) -> Path:
+    """In the project's data folder or, without one, in the user's. `create` makes the folder."""
     try:
-        return Path(data_path("rfc9309.sqlite3"))
-    except (NotConfigured, OSError) as error:
-        # Let through, NotConfigured would make Scrapy crawl on without this middleware.
-        raise StoreError(f"the project has no data folder: {error}") from error
+        folder = _project_data_folder() or user_data_path("scrapy-rfc9309", appauthor=False)
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
+        raise StoreError(f"there is no folder for the store: {error}") from error
+    return folder / _FILE_NAME
+
+
+def _project_data_folder() -> Path | None:
+    """The one that Scrapy's `data_path` would choose, and also create."""
+    if inside_project() and (named := get_config().get("datadir", "default", fallback=None)):
+        return Path(named).absolute()
+    if scrapy_cfg := closest_scrapy_cfg():
+        return Path(scrapy_cfg).parent / ".scrapy"
+    here = Path(".scrapy").absolute()
+    return here if (here / _FILE_NAME).exists() else None  # the first release put it there
 
 
 def open_configured_store(url: str | None) -> Store | None:
     """A store that the user named must open. The default one is worth only a warning."""
     try:
-        if url:
-            return open_store(url)
-        path = default_store_path()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return open_store(f"sqlite:///{path}")
+        store = open_store(url or f"sqlite:///{default_store_path(create=True)}")
     except (StoreError, OSError) as error:
         if url:
             raise ValueError(f"RFC9309_STORE cannot be opened: {error}") from None
@@ -37,3 +49,6 @@ def open_configured_store(url: str | None) -> Store | None:
             error,
         )
         return None
+    if store and not url:
+        logger.info("The robots.txt store is %s", store.name)
+    return store

@@ -131,20 +131,20 @@ class Project:
 
     @contextmanager
     def store(self, *, create: bool = False) -> Iterator[Store]:
-        store = open_store(self._store_url(), create=create)
+        store = open_store(self._store_url(create), create=create)
         if store is None:
             raise Problem("a memory:// store keeps nothing after a crawl; name one with --store")
         with closing(store):
             yield store
 
-    def _store_url(self) -> str:
+    def _store_url(self, create: bool) -> str:
         if flag := self.store_flag:
             return flag if "://" in flag else f"sqlite:///{flag}"
         if not self._has_settings:
             raise Problem("this is no Scrapy project: run it inside one, or give --store")
         from scrapy_rfc9309.crawl.store_place import default_store_path
 
-        return self.config.store or f"sqlite:///{default_store_path()}"
+        return self.config.store or f"sqlite:///{default_store_path(create=create)}"
 
 
 @cache

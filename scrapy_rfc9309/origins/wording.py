@@ -1,10 +1,13 @@
 """Decisions in words and as flat rows, the same wherever they are shown."""
 
 from datetime import datetime, timezone
+from functools import lru_cache
 
-from scrapy_rfc9309.origins.decision import Decision, Skip
+from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
 from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE, Fetch
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import Verdict
+from scrapy_rfc9309.usage.values import Statement
 
 Row = dict[str, str | int | bool | None]
 
@@ -13,6 +16,17 @@ _WITHOUT_RULE = {
     "no_match": "no rule matches",
     "no_group": "no group applies",
     "robots_txt": "robots.txt itself is always allowed",
+}
+_HEADINGS: dict[Cause, str] = {
+    "disallowed": "Forbidden by robots.txt",
+    "unreachable": "Given up, as robots.txt was unreachable",
+    "closed": "Still waiting when the crawl closed",
+    "discarded": "Fetched through a redirect, then discarded",
+    "blocked": "Blocked by RFC9309_SITES",
+    "dry_run": "Would have been skipped (dry run)",
+    "usage": "Not fetched, as the site refuses this use",
+    "usage_fetched": "Fetched but not used, as the page refuses this use",
+    "nofollow": "Not followed, as the page that links to it says nofollow",
 }
 
 
@@ -39,7 +53,44 @@ def failure(fetch: Fetch | Decision) -> str:
     return printable(fetch.error) if fetch.error else f"HTTP {fetch.status}"
 
 
+def heading(cause: Cause, decision: Decision) -> str:
+    """What became of a URL, and whether it was fetched."""
+    if cause == "dry_run" and decision.allowed:
+        return "Dropped by Scrapy's middleware, but would have been fetched (dry run)"
+    return _HEADINGS.get(cause, cause)  # a later release may have written another
+
+
 def grounds(decision: Decision, now: float) -> str:
+    """What decided: a refusing statement, a site's entry, or robots.txt."""
+    site = decision.site
+    if decision.refusal is not None:
+        reason = statement_grounds(decision.refusal)
+    elif site and decision.basis == "site_rule":
+        return site_grounds(site)
+    else:
+        reason = _robots_grounds(decision, now)
+    return f"{reason}; {site_grounds(site)}" if site else reason
+
+
+def site_grounds(site: SiteRule) -> str:
+    effects = []
+    if site.block:
+        effects.append("blocks the site")
+    elif not site.obey:
+        effects.append("exempts the site from robots.txt")
+    if site.delay is not None and not site.block:
+        effects.append(f"sets a delay of {site.delay:g} s")
+    note = f" (note: {quoted(site.note)})" if site.note else ""
+    effect = " and ".join(effects) or "makes no exception"
+    return f"the RFC9309_SITES entry {quoted(site.entry)} {effect}{note}"
+
+
+def statement_grounds(statement: Statement) -> str:
+    line = "" if statement.line is None else f"line {statement.line} "
+    return f"{line}{quoted(statement.text)} ({printable(statement.source)})"
+
+
+def _robots_grounds(decision: Decision, now: float) -> str:
     """The deciding line, its group and the fetch, or whatever stands in their place."""
     if decision.fetched_at is None:
         return f"{decision.robots_url} had not answered yet"
@@ -74,11 +125,16 @@ def clock_time(timestamp: float) -> str:
 
 
 def iso_time(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, timezone.utc).isoformat(timespec="seconds")
+    return _iso_second(int(timestamp))
+
+
+@lru_cache(maxsize=1024)  # RFC9309_FETCHED_FILE asks twice for every page
+def _iso_second(second: int) -> str:
+    return datetime.fromtimestamp(second, timezone.utc).isoformat()
 
 
 def decision_row(decision: Decision) -> Row:
-    verdict = decision.verdict
+    verdict, site, refusal = decision.verdict, decision.site, decision.refusal
     rule, group = (verdict.rule, verdict.group) if verdict is not None else (None, None)
     return {
         "url": decision.url,
@@ -96,6 +152,11 @@ def decision_row(decision: Decision) -> Row:
         "error": decision.error,
         "fetched_at": None if decision.fetched_at is None else iso_time(decision.fetched_at),
         "version": decision.version,
+        "site_entry": site.entry if site else None,
+        "site_note": site.note if site else None,
+        "refusal_source": None if refusal is None else refusal.source,
+        "refusal_text": None if refusal is None else refusal.text,
+        "refusal_line": None if refusal is None else refusal.line,
     }
 
 
@@ -106,4 +167,15 @@ def skip_row(skip: Skip) -> Row:
         "cause": skip.cause,
         "skipped_at": iso_time(skip.at),
         "spider": skip.spider,
-    } | decision_row(skip.decision)
+        **decision_row(skip.decision),
+        "requested_url": skip.requested_url,
+    }
+
+
+def fetched_row(decision: Decision, at: float, spider: str) -> Row:
+    return {
+        "url": decision.url,
+        "requested_at": iso_time(at),
+        "spider": spider,
+        **decision_row(decision),
+    }

@@ -1,11 +1,17 @@
 import csv
 import json
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 
+from scrapy_rfc9309 import RobotsTxt
+from scrapy_rfc9309.crawl.recording.export import FetchedExport, SkipExport
+from scrapy_rfc9309.origins.decision import Skip, decide
+from scrapy_rfc9309.origins.sites import SiteRule
 from tests.support.crawls import RULES, Recorder, crawl
 
 
@@ -48,6 +54,8 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
         "error": None,
         "fetched_at": "",
         "version": "",
+        **dict.fromkeys(["site_entry", "site_note", "requested_url"]),
+        **dict.fromkeys(["refusal_source", "refusal_text", "refusal_line"]),
     }
     assert (rows["unreachable"]["status"], rows["unreachable"]["basis"]) == (503, "stopped")
 
@@ -82,3 +90,41 @@ async def test_no_cell_becomes_a_formula(site):
     plan = [Request(site(RULES).url("/private"), headers={"Referer": "=1+1", "User-Agent": "@x"})]
     await crawl(plan, RFC9309_SKIPPED_FILE="skipped.csv")
     assert [(row["referer"], row["agent"]) for row in csv_rows()] == [("'=1+1", "'@x")]
+
+
+def decision_for(path):
+    origin, verdict = "http://site.example", RobotsTxt.parse(RULES).check(path, "bot")
+    decision = decide(origin + path, "bot", origin, None, "fresh", verdict)
+    return replace(decision, site=SiteRule("site.example", delay=1, note='=1,"2"\n'))
+
+
+def test_a_csv_file_of_the_first_release_gets_rows_in_its_own_columns(caplog):
+    header = (
+        "url,referer,cause,skipped_at,spider,agent,allowed,reason,rule_line,rule_text,group_line,"
+        "group_text,basis,robots_url,outcome,status,error,fetched_at,version"
+    )
+    Path("skipped.csv").write_text(header + "\n")
+    with closing(SkipExport(Path("skipped.csv"))) as export:
+        export.write(Skip(decision_for("/private"), "disallowed", 0, "shop"))
+    [row] = csv_rows()
+    assert list(row) == header.split(",")
+    assert (row["rule_line"], row["version"]) == ("2", "")
+    assert "has no columns for site_entry, site_note" in caplog.text
+
+
+def test_a_fetched_row_has_the_time_the_spider_and_the_decision():
+    for name in ("f.csv", "f.csv", "f.jsonl"):
+        with closing(FetchedExport(Path(name))) as export:
+            export.write(decision_for("/a"), 86400.9, "shop")
+    row, [first, second] = json.loads(Path("f.jsonl").read_text()), csv_rows("f.csv")
+    assert list(row.values())[:5] == [
+        *("http://site.example/a", "1970-01-02T00:00:00+00:00", "shop", "bot", True)
+    ]
+    assert (first, list(first)) == (second, list(row))
+    assert (row["site_note"], first["site_note"]) == ('=1,"2"\n', '\'=1,"2"\\n')
+
+
+def test_the_fetched_file_does_not_continue_a_csv_file_of_skips():
+    SkipExport(Path("rows.csv")).close()
+    with pytest.raises(ValueError, match=r"RFC9309_FETCHED_FILE rows.csv .* first row"):
+        FetchedExport(Path("rows.csv"))

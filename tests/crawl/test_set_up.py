@@ -136,19 +136,17 @@ def test_the_default_store_outlives_the_process(site, worker, tmp_path):
     assert not {"click", "rich", "jinja2", "redis"} & set(run.events("closed")[0]["packages"])
 
 
-@pytest.mark.parametrize("trouble", ["no scrapy.cfg", "no folder", "damaged"])
+@pytest.mark.parametrize("trouble", ["no folder", "damaged"])
 def test_without_its_default_store_the_crawl_warns_and_still_obeys(site, worker, tmp_path, trouble):
-    env, damaged = {}, tmp_path / ".scrapy" / "rfc9309.sqlite3"
-    if trouble == "no scrapy.cfg":
-        (tmp_path / "egg_settings.py").touch()
-        env = {"SCRAPY_SETTINGS_MODULE": "egg_settings"}
-    elif trouble == "no folder":
+    (tmp_path / "scrapy.cfg").touch()
+    damaged = tmp_path / ".scrapy" / "rfc9309.sqlite3"
+    if trouble == "no folder":
         damaged.parent.touch()
     else:
         damaged.parent.mkdir()
         damaged.write_text("precious " * 100)
     web = site(RULES)
-    run = worker([web.url("/private"), web.url()], env, RFC9309_STORE=None).finish()
+    run = worker([web.url("/private"), web.url()], RFC9309_STORE=None).finish()
     assert web.pages == ["/page"]
     assert run.log.count("WARNING: The default robots.txt store cannot be opened") == 1
     assert trouble != "damaged" or damaged.read_text() == "precious " * 100

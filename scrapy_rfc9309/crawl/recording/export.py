@@ -1,80 +1,118 @@
-"""RFC9309_SKIPPED_FILE: a row for each skip, appended to a .jsonl or .csv file."""
+"""RFC9309_SKIPPED_FILE and RFC9309_FETCHED_FILE: rows appended to a .jsonl or .csv file."""
 
 import csv
 import io
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
-from scrapy_rfc9309.origins.decision import Skip, decide
-from scrapy_rfc9309.origins.wording import printable, skip_row
+from scrapy_rfc9309.origins.decision import Decision, Skip, decide
+from scrapy_rfc9309.origins.wording import Row, fetched_row, printable, skip_row
 
 logger = logging.getLogger("scrapy_rfc9309")
 
-_COLUMNS = list(skip_row(Skip(decide("", "", "", None, "stopped", None), "closed", 0, "")))
+_BLANK = decide("", "", "", None, "stopped", None)
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+# `writerow` returns what `write` does, which here is the line.
+_CSV = csv.writer(SimpleNamespace(write=str))
 
 
 class SkipExport:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        columns = list(skip_row(Skip(_BLANK, "closed", 0, "")))
+        # The first release's files end here, and must stay usable.
+        required = columns[: columns.index("version") + 1]
+        self._file = _RowFile("RFC9309_SKIPPED_FILE", path, columns, required)
+
+    def write(self, skip: Skip) -> None:
+        self._file.write(skip_row(skip))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class FetchedExport:
+    def __init__(self, path: Path) -> None:
+        columns = list(fetched_row(_BLANK, 0, ""))
+        self._file = _RowFile("RFC9309_FETCHED_FILE", path, columns, columns)
+
+    def write(self, decision: Decision, at: float, spider: str) -> None:
+        self._file.write(fetched_row(decision, at, spider))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _RowFile:
+    def __init__(
+        self, setting: str, path: Path, columns: list[str], required: Collection[str]
+    ) -> None:
+        self._setting, self._path, self._columns = setting, path, columns
         self._is_csv = path.suffix.lower() == ".csv"
         self._warned = False
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            if self._is_csv and path.is_file() and path.stat().st_size:
+                self._follow_header(required)
             # Unbuffered: a row is one write, so a killed crawl loses none and processes can share.
             self._file = path.open("a+b", buffering=0)
-            self._columns = self._continue_file()
+            self._continue_file()
         except (OSError, ValueError, csv.Error) as error:
-            raise ValueError(f"RFC9309_SKIPPED_FILE {path} cannot be used: {error}") from None
+            raise ValueError(f"{setting} {path} cannot be used: {error}") from None
 
-    def _continue_file(self) -> list[str]:
-        """Return the columns, in the order of the file's header if it has one."""
-        columns = _COLUMNS
+    def _follow_header(self, required: Collection[str]) -> None:
+        with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            header = [name.strip().lower() for name in next(filter(any, csv.reader(file)), [])]
+        if not set(required) <= set(header):
+            raise ValueError(
+                "its first row is not the comma-separated UTF-8 header that a crawl writes, so "
+                "new rows would not fit. Move the file away, or name another"
+            )
+        if missing := [name for name in self._columns if name not in header]:
+            logger.info(
+                "%s %s has no columns for %s. To get them, add them to its header or start a new "
+                "file.",
+                self._setting,
+                self._path,
+                ", ".join(missing),
+            )
+        self._columns = header
+
+    def _continue_file(self) -> None:
         if self._file.seek(0, io.SEEK_END) == 0:
-            self._file.write(_csv_line(columns) if self._is_csv else b"")
-            return columns
-        if self._is_csv:
-            with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-                header = next(filter(any, csv.reader(file)), [])
-            columns = [name.strip().lower() for name in header]
-            if not set(_COLUMNS) <= set(columns):
-                self._file.close()
-                raise ValueError(
-                    "its first row is not the comma-separated UTF-8 header that a crawl writes, so "
-                    "new rows would not fit. Move the file away, or name another"
-                )
+            self._file.write(_csv_line(self._columns) if self._is_csv else b"")
+            return
         self._file.seek(-1, io.SEEK_END)
         if self._file.read(1) not in b"\r\n":
             self._file.write(b"\n")
-        return columns
 
-    def write(self, skip: Skip) -> None:
-        row = skip_row(skip)
+    def write(self, row: Row) -> None:
         if self._is_csv:
-            line = _csv_line(_cell(row.get(column)) for column in self._columns)
+            values = map(row.get, self._columns)
+            line = _csv_line([_cell(v) if isinstance(v, str) else v for v in values])
         else:
             line = json.dumps(row).encode() + b"\n"
         try:
             self._file.write(line)
         except OSError as error:
             if not self._warned:
-                logger.warning("Rows are missing from RFC9309_SKIPPED_FILE: %s", error)
+                logger.warning("Rows are missing from %s: %s", self._setting, error)
             self._warned = True
 
     def close(self) -> None:
         self._file.close()
 
 
-def _cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
+@lru_cache(maxsize=256)  # most cells are the same from row to row
+def _cell(value: str) -> str:
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def _csv_line(cells: Iterable[object]) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow(cells)
-    return line.getvalue().encode()
+    line: str = _CSV.writerow(cells)
+    return line.encode()
