@@ -3,13 +3,14 @@
 from .agents import product_token
 from .file import RobotsTxt
 from .source import SIZE_LIMIT
-from .values import CrawlDelay, Finding, Group, OtherRecord, Rule, Verdict
+from .values import CrawlDelay, Finding, Group, Oddity, OtherRecord, Rule, Verdict
 
 __all__ = [
     "SIZE_LIMIT",
     "CrawlDelay",
     "Finding",
     "Group",
+    "Oddity",
     "OtherRecord",
     "RobotsTxt",
     "Rule",

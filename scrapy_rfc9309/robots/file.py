@@ -2,40 +2,51 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from .groups import Groups
-from .paths import END, MARK_SPECIAL, is_plain, normalise_path, split_origin
+from .agents import product_token
+from .groups import MAX_KEPT, Groups
+from .oddities import find_oddity
+from .paths import path_of
 from .selection import Selection
 from .source import SIZE_LIMIT, Source, counted_bytes, readable
 from .syntax import OTHER, SITEMAP, value_of
-from .values import CrawlDelay, Finding, OtherRecord, Verdict
+from .values import CrawlDelay, Finding, Oddity, OtherRecord, Verdict
+
+if TYPE_CHECKING:
+    from scrapy_rfc9309.usage.robots_txt import StatedUses
+    from scrapy_rfc9309.usage.values import Permissions
 
 _WORTH_COMPRESSING = 8192
-
-
-class _Compressed(bytes):
-    """A body that is kept only so that it can be shown."""
-
-    __slots__ = ()
 
 
 class RobotsTxt:
     """A robots.txt file. Make one with `RobotsTxt.parse`.
 
-    Only what `check` and `crawl_delay` need is kept ready, from their first call on.
+    The groups of a crawler are compiled when it first asks, and kept.
     `sitemaps`, `other_records`, `lines` and `findings` are worked out each time they are read.
     """
 
-    __slots__ = ("__weakref__", "_body", "_groups", "_latest", "_origin", "_truncated")
+    __slots__ = (
+        "__weakref__",
+        "_body",
+        "_compressed",
+        "_groups",
+        "_selections",
+        "_truncated",
+        "_uses",
+    )
 
     def __init__(self, body: bytes | str) -> None:
         # Not a decoded copy, so that it takes no more memory if the caller keeps it too.
-        self._body = counted_bytes(body)
-        self._truncated = len(self._body) > SIZE_LIMIT
+        body = counted_bytes(body)
+        self._truncated = len(body) > SIZE_LIMIT
+        # A web page is kept only so that it can be shown.
+        self._compressed = len(body) > _WORTH_COMPRESSING and body[:256].lstrip()[:1] == b"<"
+        self._body = zlib.compress(body, 1) if self._compressed else body
         self._groups: Groups | None = None
-        # A crawl mostly asks as one agent, about one origin.
-        self._latest: tuple[str, tuple[str, ...], Selection] | None = None
-        self._origin = ""
+        self._selections: dict[tuple[str, ...], Selection] = {}  # by the names that ask
+        self._uses: dict[str, StatedUses] | None = None  # by the name that the groups are for
 
     @classmethod
     def parse(cls, body: bytes | str) -> "RobotsTxt":
@@ -47,21 +58,7 @@ class RobotsTxt:
 
         If no group names the agent, `fallback_agents` are tried in order, and then `*`.
         """
-        # This runs for every request, so the common case is spelt out here.
-        latest = self._latest
-        if latest and latest[0] is agent and latest[1] is fallback_agents:
-            selection = latest[2]
-        else:
-            selection = self._select(agent, fallback_agents)
-        path = url.removeprefix(self._origin)
-        if not path or path[0] != "/":
-            self._origin, path = split_origin(url)
-        if (path.isascii() and path.encode().translate(MARK_SPECIAL).isascii()) or is_plain(path):
-            rank = selection.best_if_plain(path + END)
-        else:
-            rank = selection.rules.best(normalise_path(path))
-        verdict = selection.verdicts.get(rank)
-        return selection.add_verdict(rank) if verdict is None else verdict
+        return self._select(agent, fallback_agents).verdict(path_of(url))
 
     def crawl_delay(self, agent: str, fallback_agents: Sequence[str] = ()) -> CrawlDelay | None:
         """The longest Crawl-delay that applies to the agent, if any does."""
@@ -71,28 +68,41 @@ class RobotsTxt:
         """The longest gap that a Crawl-delay or a Request-rate asks of the agent, if any does."""
         return self._select(agent, fallback_agents).pace
 
-    def _select(self, agent: str, fallback_agents: Sequence[str]) -> Selection:
-        latest = self._latest
-        if latest and latest[0] == agent and latest[1] == fallback_agents:
-            return latest[2]
-        groups = self._groups or self._read_groups()
-        if latest:  # the index earns its memory only once a second agent has asked
-            self._groups = groups
-        selection = groups.select(agent, fallback_agents)
-        self._latest = agent, tuple(fallback_agents), selection
-        return selection
+    def oddity(self, agent: str, fallback_agents: Sequence[str] = ()) -> Oddity | None:
+        """Why the agent gets none of the rules meant for it, or not all, if the reason is odd."""
+        selection = self._select(agent, fallback_agents)
+        return find_oddity(self._source(), selection, product_token(agent))
 
-    def _read_groups(self) -> Groups:
-        body = self._body
-        groups = Groups(self._source())
-        # A large body that names no crawler is nearly always a web page.
-        if groups.is_empty and len(body) > _WORTH_COMPRESSING and type(body) is bytes:
-            self._body = _Compressed(zlib.compress(body, 1))
-        return groups
+    def permissions(
+        self, url: str, agent: str, fallback_agents: Sequence[str] = ()
+    ) -> "Permissions":
+        """What the file says about the use of a page: Content-Usage, Content-Signal, License."""
+        name = self._select(agent, fallback_agents).name
+        if self._uses is None or len(self._uses) > MAX_KEPT:
+            self._uses = {}
+        if name not in self._uses:
+            # Here, so that a crawl without a purpose does not load the parsers.
+            from scrapy_rfc9309.usage.robots_txt import StatedUses
+
+            self._uses[name] = StatedUses(self._source(), name)
+        return self._uses[name].permissions(url)
+
+    def _select(self, agent: str, fallback_agents: Sequence[str]) -> Selection:
+        if isinstance(fallback_agents, str):
+            raise TypeError("fallback_agents is a list of names, not one str")
+        name = product_token(agent)
+        names = (name, *map(product_token, fallback_agents)) if fallback_agents else (name,)
+        if names not in self._selections:
+            groups = self._groups or Groups(self._source())
+            if self._selections:  # the index earns its memory only once a second crawler asks
+                self._groups = groups
+            if len(self._selections) >= MAX_KEPT:
+                self._selections.clear()
+            self._selections[names] = groups.select(names)
+        return self._selections[names]
 
     def _source(self) -> Source:
-        body = self._body
-        return Source(zlib.decompress(body) if isinstance(body, _Compressed) else body)
+        return Source(zlib.decompress(self._body) if self._compressed else self._body)
 
     @property
     def truncated(self) -> bool:

@@ -1,24 +1,23 @@
 """Where a file's groups are, whom they name, and what they hold for one crawler."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from .agents import EVERYONE, names_in, product_token
+from .agents import EVERYONE, names_in
 from .rules import Rules, Span
 from .selection import Selection
 from .source import Source
 from .syntax import AGENT, RULE
 from .values import Group
 
-# How many names of one file are kept ready at a time.
-_MAX_SELECTIONS = 32
-_NO_TEXT = Source(b"")
+# How many sets of rules of one file are kept ready at a time.
+MAX_KEPT = 32
 
 
 class Groups:
     """An index of the User-agent lines. A group's rules are read when a crawler needs them."""
 
-    __slots__ = ("_bounds", "_compiled", "_named", "_selections", "_source", "is_empty")
+    __slots__ = ("_bounds", "_compiled", "_named", "_source")
 
     def __init__(self, source: Source) -> None:
         named: dict[str, list[int]] = {}  # the offset of a name's first line in each group
@@ -36,39 +35,25 @@ class Groups:
                 elif named[name][-1] < start:
                     named[name].append(offset)
         bounds.append(len(text))
-        self.is_empty = not named
-        self._source = source if named else _NO_TEXT
+        self._source = source
         self._named, self._bounds = named, bounds
-        self._selections: dict[str, Selection] = {}
         self._compiled: dict[tuple[Span, ...], Rules] = {}
 
-    def select(self, agent: str, fallback_agents: Sequence[str]) -> Selection:
-        """The agent's own groups, else those of the first fallback that has any, else `*`."""
-        if isinstance(fallback_agents, str):
-            raise TypeError("fallback_agents is a list of names, not one str")
-        for candidate in (agent, *fallback_agents):
-            if (name := product_token(candidate)) in self._named:
-                return self.selection(name)
-        return self.selection(EVERYONE)
-
-    def selection(self, name: str) -> Selection:
-        if name in self._selections:
-            return self._selections[name]
+    def select(self, names: Iterable[str]) -> Selection:
+        """The groups of the first name that has any, else those of `*`."""
+        name = next((name for name in names if name in self._named), EVERYONE)
         source, bounds = self._source, self._bounds
         groups, spans = [], []
         for offset in self._named.get(name, ()):
             groups.append(Group(source.number(offset), source.quote(offset)))
             after = bisect_right(bounds, offset)
             spans.append((bounds[after - 1], bounds[after]))
-        if len(self._selections) >= _MAX_SELECTIONS:
-            self._selections.clear()
-        selection = self._selections[name] = Selection(tuple(groups), self._rules(tuple(spans)))
-        return selection
+        return Selection(name, tuple(groups), self._rules(tuple(spans)))
 
     def _rules(self, spans: tuple[Span, ...]) -> Rules:
         """Names that are in the same groups share their rules."""
         if spans not in self._compiled:
-            if len(self._compiled) >= _MAX_SELECTIONS:
+            if len(self._compiled) >= MAX_KEPT:
                 self._compiled.clear()
             self._compiled[spans] = Rules(self._source, spans)
         return self._compiled[spans]

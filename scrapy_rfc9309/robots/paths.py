@@ -14,13 +14,9 @@ END = "$"
 _UNRESERVED = string.ascii_letters + string.digits + "-._~"
 _VERBATIM = _UNRESERVED + "/?=&:;,@!+()"
 
-# For `bytes.translate`: a path that comes out as ASCII is plain. Faster than `is_plain`.
-MARK_SPECIAL = bytes(octet if chr(octet) in _VERBATIM else 0xFF for octet in range(256))
-
-# As much of a rule's value as is plainly in normal form.
-PLAIN_PATTERN = rf"[{re.escape(_VERBATIM)}*]*\$?"
-
 _ORIGIN = re.compile("[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*")
+# Most URLs need no respelling.
+_PLAIN_URL = re.compile(f"https?://[^/?#]*(/[{re.escape(_VERBATIM)}]*)")
 
 # After a character that is not verbatim: either it is no `%`, or it starts an escape that is
 # not in normal form. A stray `%` stays, so that "Disallow: /*%" finds escapes, unless decoding
@@ -30,10 +26,6 @@ _HEX_DIGIT = "(?:[0-9A-Fa-f]|%3[0-9]|%[46][1-6])"
 _MISSPELT = f"(?:(?<!%)|(?!{_NORMAL_HEX})(?:[0-9A-Fa-f]{{2}}|(?={_HEX_DIGIT}{{2}})))"
 _RESPELL_IN_PATH = re.compile(f"[^{re.escape(_VERBATIM)}]{_MISSPELT}")
 _RESPELL_IN_PATTERN = re.compile(rf"[^{re.escape(_VERBATIM)}*](?<!\$\Z){_MISSPELT}")
-
-# A path that is in normal form, and whose query reads the same with `:` and `/` decoded.
-_RUN = f"[{re.escape(_VERBATIM)}]*"
-is_plain = re.compile(f"{_RUN}(?:%(?!3A|2F)(?:{_NORMAL_HEX}){_RUN})*").fullmatch
 
 
 def _spellings() -> dict[str, str]:
@@ -53,25 +45,42 @@ def _respell(found: re.Match[str]) -> str:
     return _SPELLINGS[found[0]]
 
 
-def split_origin(url: str) -> tuple[str, str]:
-    """A URL's scheme and authority, if it has them, and the rest, which starts with `/`."""
-    url = url.strip(string.whitespace)
-    origin = found[0] if (found := _ORIGIN.match(url)) else ""
-    rest = url[len(origin) :]
-    return origin, rest if rest[:1] == "/" else "/" + rest
+def path_of(url: str) -> str:
+    """The normalised path and query of a URL or path, followed by END."""
+    if plain := _PLAIN_URL.fullmatch(url):
+        path = plain[1]
+    else:
+        url = url.strip(string.whitespace).partition("#")[0]
+        path = url[origin.end() :] if (origin := _ORIGIN.match(url)) else url
+        path = _RESPELL_IN_PATH.sub(_respell, _octets("/" + path.removeprefix("/")))
+    if "/." in path:
+        path = _without_dot_segments(path)
+    return path + END
 
 
-def normalise_path(path: str) -> str:
-    """A path with its query and without its fragment, followed by END."""
-    path = path.rstrip(string.whitespace).partition("#")[0]
-    if not path.isascii():
-        path = to_bytes(path).decode("latin-1")
-    return _RESPELL_IN_PATH.sub(_respell, path) + END
-
-
-def normalise_pattern(octets: str) -> str:
+def normalise_pattern(value: str) -> str:
     """A rule's value, in which only the wildcards and a final `$` are left special."""
-    return _RESPELL_IN_PATTERN.sub(_respell, octets)
+    return _RESPELL_IN_PATTERN.sub(_respell, _octets(value))
+
+
+def _octets(text: str) -> str:
+    """One character for each byte of UTF-8."""
+    return text if text.isascii() else to_bytes(text).decode("latin-1")
+
+
+def _without_dot_segments(path_and_query: str) -> str:
+    """RFC 3986, 5.2.4. `urljoin` will not do, as it also drops empty segments."""
+    path, mark, query = path_and_query.partition("?")
+    segments = path.split("/")[1:]
+    kept: list[str] = []
+    for segment in segments:
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    if segments[-1] in (".", ".."):
+        kept.append("")
+    return "/" + "/".join(kept) + mark + query
 
 
 def decode_query(normalised: str) -> str:

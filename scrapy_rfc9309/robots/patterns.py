@@ -4,6 +4,8 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 
+from .paths import decode_query
+
 # A wildcard pattern, as what follows its head, the prefix before its first star: the longest
 # literal piece, the rank, the length of the head, and all the pieces if there are several.
 _Wildcard = tuple[str, int, int, Sequence[str]]
@@ -51,7 +53,7 @@ class Patterns:
         prefixes = sorted(rank_of)
         parents, ranks, wildcards = [0], [rank_of[""]], [hanging.get("", ())]
         for parent, prefix in enumerate(prefixes[1:]):  # the search starts at the one before
-            while parent and prefix.removeprefix(prefixes[parent]) == prefix:
+            while parent and not prefix.startswith(prefixes[parent]):
                 parent = parents[parent]
             parents.append(parent)
             rank, inherited = rank_of[prefix], ranks[parent]
@@ -68,7 +70,7 @@ class Patterns:
         """The highest rank among the patterns that match; 0 if none does."""
         prefixes = self._prefixes
         at = bisect_right(prefixes, path) - 1
-        while at and path.removeprefix(prefixes[at]) == path:  # twice as fast as startswith
+        while at and not path.startswith(prefixes[at]):
             at = self._parents[at]
         best = self._ranks[at]
         candidates: Sequence[_Wildcard]
@@ -86,6 +88,15 @@ class Patterns:
                 ):
                     best = rank
         return best
+
+
+def query_patterns(ranks: dict[str, int]) -> Patterns:
+    """The patterns with a query, for a second try on a path that went through `decode_query`.
+
+    The table in RFC 9309, 2.2.2 has `:` and `/` in a query equal to their escapes.
+    """
+    by_rank = sorted((rank, pattern) for pattern, rank in ranks.items() if "?" in pattern)
+    return Patterns({decode_query(pattern): rank for rank, pattern in by_rank})
 
 
 def _index_by_gram(wildcards: list[tuple[str, _Wildcard]]) -> _GramIndex:

@@ -5,15 +5,15 @@ rule allows, and how early it stands. So the longest pattern wins, then Allow (R
 then the earlier line, by one comparison of integers.
 """
 
+import sys
 from array import array
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from .paths import END, decode_query, normalise_pattern
-from .patterns import Patterns
+from .patterns import Patterns, query_patterns
 from .source import BLANKS, Source, readable
-from .syntax import DELAY, GROUP_LINE, RATE, USUAL_KEY, gap_of, seconds_of
-from .values import CrawlDelay, Rule, RuleDraft
+from .syntax import RULE_OR_PACE, gap_of, seconds_of
+from .values import CrawlDelay, Rule
 
 # The offsets at which a group starts and ends.
 Span = tuple[int, int]
@@ -27,101 +27,76 @@ NO_MATCH = 0
 ROBOTS_TXT = 1 << 60
 _ROBOTS_TXT_PATTERN = "/robots.txt" + END
 
-# So that thousands of rules share one string.
-_COMMON_KEYS = {key: key for key in ["Disallow: ", "Allow: ", "Disallow:", "Allow:"]}
-
 
 class Rules:
-    """The Allow and Disallow lines within some spans of a file."""
+    """The Allow, Disallow, Crawl-delay and Request-rate lines within some spans of a file."""
 
     __slots__ = (
         "_escapes_in_query",
         "_first_try",
-        "_keys",
-        "_lines",
+        "_heads",
         "_second_try",
-        "_values",
-        "delays",
+        "lines",
+        "paces",
+        "values",
     )
 
     def __init__(self, source: Source, spans: Iterable[Span]) -> None:
-        # A rule's text is its key, with the colon and blanks after it, plus its value.
-        lines, keys, values, patterns, delays = [], [], [], [], []
-        self._escapes_in_query = False
+        lines, heads, values, paces = [], [], [], []
         for nth_span, (start, end) in enumerate(spans):
-            records = GROUP_LINE.findall(source.text, start, end)
-            for line, (key, value, rest) in enumerate(records, source.number(start)):
-                pattern = value
-                if rest:
-                    value = (value + rest).rstrip(BLANKS)
-                    pattern = normalise_pattern(value)
-                    if "?" in pattern and decode_query(pattern) != pattern:
-                        self._escapes_in_query = True
-                if key and key[0] in "CcRr":
-                    if found := _crawl_delay(line, key + value):
-                        delays.append((nth_span, found))
-                elif pattern:
+            records = RULE_OR_PACE.findall(source.text, start, end)
+            for line, (head, value) in enumerate(records, source.number(start)):
+                if not (value := value.rstrip(BLANKS)):
+                    continue
+                if head[0] in "AaDd":
                     lines.append(line)
-                    keys.append(key and _COMMON_KEYS.get(key, key))
+                    heads.append(head)
                     values.append(value)
-                    patterns.append(pattern)
-        self.delays = tuple(delays)
-        self._lines = array("I", lines)
-        self._keys = tuple(keys)
-        self._values = tuple(values)
-        ranks = _ranks(patterns, keys)
+                elif pace := _pace(line, head, value):
+                    paces.append((nth_span, pace))
+        self.paces = tuple(paces)  # each with the index of its span
+        # Three columns take far less memory than an object for each rule. A value is as written.
+        self.lines = array("I", lines)
+        self._heads = tuple(map(sys.intern, heads))
+        self.values = tuple(values)
+        ranks = self._ranks()
+        self._escapes_in_query = any(
+            "%" in pattern and decode_query(pattern) != pattern for pattern in ranks
+        )
         ranks[_ROBOTS_TXT_PATTERN] = ROBOTS_TXT
         self._first_try = Patterns(ranks)
-        self._second_try: Patterns | None = None
+        self._second_try: Patterns | None = None  # few files are ever asked for it
 
     def best(self, path: str) -> int:
         """The rank of the rule that decides a normalised path, or NO_MATCH."""
         best = self._first_try.best(path)
         if "?" in path and (self._escapes_in_query or "%3A" in path or "%2F" in path):
-            return max(best, self._query_patterns().best(decode_query(path)))
+            if self._second_try is None:
+                self._second_try = query_patterns(self._ranks())
+            return max(best, self._second_try.best(decode_query(path)))
         return best
-
-    def best_if_plain(self) -> Callable[[str], int]:
-        """A shorter way to `best`, for paths that hold no escaped `:` or `/`."""
-        return self.best if self._escapes_in_query else self._first_try.best
 
     def rule(self, rank: int) -> Rule:
         nth = _FIRST - (rank & _FIRST)
-        text = (self._keys[nth] or USUAL_KEY) + self._values[nth]
-        rule: Any = RuleDraft()
-        rule.line = self._lines[nth]
-        rule.text = text if text.isascii() else readable(text)
-        rule.__class__ = Rule
-        return rule  # type: ignore[no-any-return]
+        return Rule(self.lines[nth], readable(self._heads[nth] + self.values[nth]))
 
-    def _query_patterns(self) -> Patterns:
-        """The RFC's table in 2.2.2 has `:` and `/` in a query equal to their escapes."""
-        if self._second_try is None:
-            ranks = _ranks(map(normalise_pattern, self._values), self._keys)
-            with_query = sorted(
-                (rank, pattern) for pattern, rank in ranks.items() if "?" in pattern
-            )
-            self._second_try = Patterns(
-                {decode_query(pattern): rank for rank, pattern in with_query}
-            )
-        return self._second_try
+    def _ranks(self) -> dict[str, int]:
+        """The highest rank of each pattern."""
+        ranks: dict[str, int] = {}
+        for nth, pattern in enumerate(map(normalise_pattern, self.values)):
+            rank = len(pattern) * _LENGTH + _FIRST - nth
+            if self._heads[nth][0] in "Aa":
+                rank += ALLOWS
+            if rank > ranks.get(pattern, 0):
+                ranks[pattern] = rank
+        return ranks
 
 
-def _ranks(patterns: Iterable[str], keys: Iterable[str]) -> dict[str, int]:
-    """The highest rank of each pattern."""
-    ranks: dict[str, int] = {}
-    for pattern, key, rank in zip(patterns, keys, range(_FIRST, 0, -1)):  # noqa: B905
-        rank += len(pattern) * _LENGTH
-        if key and key[0] in "Aa":
-            rank += ALLOWS
-        if ranks.setdefault(pattern, rank) < rank:
-            ranks[pattern] = rank
-    return ranks
+def is_crawl_delay(text: str) -> bool:
+    """Tells a Crawl-delay line from a Request-rate line."""
+    return text[0] in "Cc"
 
 
-def _crawl_delay(line: int, text: str) -> CrawlDelay | None:
-    record = DELAY.match("\n" + text)
-    seconds = seconds_of(record) if record else None
-    if rate := RATE.match("\n" + text):
-        seconds = gap_of(rate)
-    return None if seconds is None else CrawlDelay(seconds, line, readable(text))
+def _pace(line: int, head: str, value: str) -> CrawlDelay | None:
+    seconds = seconds_of(value) if is_crawl_delay(head) else gap_of(value)
+    return None if seconds is None else CrawlDelay(seconds, line, readable(head + value))

@@ -7,11 +7,18 @@ from itertools import accumulate
 from w3lib.encoding import read_bom
 
 SIZE_LIMIT = 512_000  # RFC 9309, 2.5
-BLANKS = " \t\v\f"
+
+ASCII_BLANKS = " \t\v\f"
+# Departure from the RFC and Google: the spaces and direction marks of Unicode, which come with
+# pasted text and cannot be seen, are white space too.
+BLANKS = ASCII_BLANKS + (
+    "\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u200b"
+    "\u2028\u2029\u202f\u205f\u3000"
+    "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+)
 
 _MARK_REMNANT = re.compile(rb"(?:\xef(?:\xbb\xbf?)?)?")
-_CR = ord("\r")
-_LONE_CR = re.compile(rb"\r(?!\n)")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _BLOCK = 1024
 
 
@@ -32,23 +39,21 @@ def counted_bytes(body: bytes | str) -> bytes:
     return bytes(body[: SIZE_LIMIT + 1])
 
 
-def readable(octets: str) -> str:
+def readable(text: str) -> str:
     """Turn a piece of `Source.text` into text for people."""
-    if octets.isascii():
-        return octets
-    return octets.encode("latin-1").decode("utf-8", "backslashreplace")
+    return text if text.isascii() else to_bytes(text).decode("utf-8", "backslashreplace")
 
 
-def is_utf8(octets: str) -> bool:
-    return readable(octets).encode() == octets.encode("latin-1")
+def is_utf8(text: str) -> bool:
+    return text.isascii() or not _STRAY_BYTE.search(text)
 
 
 class Source:
     """The part of a body that counts.
 
-    `text` holds one character for each byte of UTF-8, as rules compare octets and must keep
-    those that are not UTF-8. A line feed stands *before* every line, which lets a regular
-    expression skip from line to line. Its index is the line's *offset*.
+    `text` keeps a byte that is not UTF-8 as a surrogate, since rules compare octets. A line feed
+    stands *before* every line, which lets a regular expression skip from line to line. Its index
+    is the line's *offset*.
     """
 
     __slots__ = ("_lines_before_block", "encoding", "text", "truncated")
@@ -64,19 +69,15 @@ class Source:
                 body = body[:SIZE_LIMIT].decode(encoding, "replace")[1:].encode()
             else:
                 body = _MARK_REMNANT.sub(b"", body, count=1)
-        if _CR in body:
-            if _LONE_CR.search(body):
-                body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            else:  # the same, in half the time
-                body = body.replace(b"\r", b"")
-        text = "\n" + body.decode("latin-1")
+        text = "\n" + body.decode("utf-8", "surrogateescape")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         if self.truncated:
             text = text[: text.rindex("\n") + 1]
         self.text = text
         self._lines_before_block: array[int] | None = None
 
     def lines(self) -> list[str]:
-        """Every line, still as octets."""
         return self.text.removesuffix("\n").split("\n")[1:]
 
     def number(self, offset: int) -> int:

@@ -62,11 +62,10 @@ class Finding:
     message: str
 
 
-# A frozen dataclass sets each field through a call, which would cost more than the match. So
-# the fields are set on a draft, which then takes on the real class.
-class RuleDraft:
-    __slots__ = Rule.__slots__
+@dataclass(frozen=True, slots=True)
+class Oddity:
+    """An odd reason why a crawler is left without the rules that a site may have meant for it."""
 
-
-class VerdictDraft:
-    __slots__ = Verdict.__slots__
+    code: str  # fit for the name of a stat
+    message: str  # one sentence, with the cause and what follows from it
+    line: int | None = None

@@ -1,5 +1,6 @@
 """What a site has said about using a page."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -14,3 +15,33 @@ class Statement:
 
     def __bool__(self) -> bool:
         return self.allowed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Permissions:
+    """What a site said about one page. A statement is None where it said nothing."""
+
+    index: Statement | None = None
+    follow: Statement | None = None
+    search: Statement | None = None
+    ai_train: Statement | None = None
+    ai_input: Statement | None = None
+    tdm_policy: str | None = None  # the URL of TDMRep's terms
+    licenses: tuple[str, ...] = ()  # the URLs of robots.txt's License lines
+    ignored: tuple[str, ...] = ()  # the sources that were malformed or too large, as stat names
+
+
+NOTHING_SAID = Permissions()
+
+# The fields of Permissions that can refuse each purpose.
+PURPOSES = {"search": ("search", "index"), "ai-train": ("ai_train",), "ai-input": ("ai_input",)}
+
+
+def refusal(permissions: Permissions, purposes: Iterable[str]) -> Statement | None:
+    """The statement that refuses one of the purposes. It is false, so test it with `is None`."""
+    for purpose in purposes:
+        for field in PURPOSES[purpose]:
+            statement: Statement | None = getattr(permissions, field)
+            if statement is not None and not statement.allowed:
+                return statement
+    return None

@@ -2,8 +2,17 @@
 
 import re
 import string
+import unicodedata
 
-BLANKS = b" \t\v\f"
+WIDE_BLANKS = "".join(
+    character
+    for character in map(chr, range(0x80, 0x3001))
+    if character.isspace()
+    or re.match(
+        "ZERO WIDTH SPACE|ARABIC LETTER MARK|LEFT-TO-RIGHT|RIGHT-TO-LEFT|POP DIRECT|FIRST STRONG",
+        unicodedata.name(character, ""),
+    )
+)
 UNRESERVED = (string.ascii_letters + string.digits + "-._~").encode()
 RESERVED = b"/?=&:;,@!+()"
 KEYS = {
@@ -13,14 +22,24 @@ KEYS = {
 }
 
 
+def blanked(line):
+    """The same length, with every blank as spaces."""
+    for blank in "\t\v\f" + ("" if line.isascii() else WIDE_BLANKS):
+        line = line.replace(blank.encode(), b" " * len(blank.encode()))
+    return line
+
+
 def records(body):
     for mark in (b"\xef\xbb\xbf", b"\xef\xbb", b"\xef"):
         if body.startswith(mark):
             body = body[len(mark) :]
             break
     for number, line in enumerate(body.splitlines(), 1):
-        line = line.split(b"#")[0].strip(BLANKS)
-        words = re.fullmatch(rb"((?i:user agent)|[^\s:]+)[ \t]+(\S+)", line)
+        written = line.split(b"#")[0]
+        line = blanked(written).rstrip()
+        end = len(line)
+        line = line.lstrip()
+        words = re.fullmatch(rb"((?i:user agent)|[^\s:]+) +(\S+)", line)
         value_first = (
             words
             and words[2].lower().startswith((b"/", b"*", b"http://", b"https://"))
@@ -28,13 +47,13 @@ def records(body):
         )
         if b":" in line and not value_first:
             key, value = line.split(b":", 1)
-        elif words := re.fullmatch(rb"(\S+)[ \t]+(\S+)", line):
+        elif words := re.fullmatch(rb"(\S+) +(\S+)", line):
             key, value = words.groups()
         else:
             continue
         for kind, spellings in KEYS.items():
-            if key.lower().startswith(spellings):
-                yield number, kind, value.strip(BLANKS)
+            if written[end - len(line) :][: len(key)].lower().startswith(spellings):
+                yield number, kind, written[end - len(value.lstrip()) : end]
 
 
 def groups(body):
@@ -43,7 +62,7 @@ def groups(body):
         if kind == "agent":
             if not found or found[-1]["rules"]:
                 found.append({"agents": [], "rules": []})
-            found[-1]["agents"].append((number, value.lower().decode("latin-1")))
+            found[-1]["agents"].append((number, blanked(value).lower().decode("latin-1")))
         elif found:
             found[-1]["rules"].append((number, kind == "allow", value))
     return found
@@ -51,7 +70,7 @@ def groups(body):
 
 def names(value, name):
     if name == "*":
-        return re.match(r"\*($|[ \t\v\f])", value)
+        return re.match(r"\*($| )", value)
     return name and name in (re.match("[a-z0-9_-]*", value)[0], re.match("[a-z_-]*", value)[0])
 
 
@@ -87,6 +106,21 @@ def decoded(text):
     return before + mark + query.replace("%2F", "/").replace("%3A", ":")
 
 
+def remove_dot_segments(rest):
+    """The steps of RFC 3986, 5.2.4, for a path that starts with a slash."""
+    output = ""
+    while rest:
+        segment = re.match("/[^/]*", rest)[0]
+        rest = rest[len(segment) :]
+        if segment in ("/.", "/.."):
+            rest = rest or "/"
+            if segment == "/..":
+                output = output.rpartition("/")[0]
+        else:
+            output += segment
+    return output
+
+
 def check(body, path, name):
     """(allowed, reason, rule's line, group's line) for a path as bytes and a lower-case name."""
     for candidate in (name, "*"):
@@ -98,7 +132,8 @@ def check(body, path, name):
         if chosen:
             break
     first_group = chosen[0][0] if chosen else None
-    path = normalise(path.rstrip().split(b"#")[0])
+    path, mark, query = normalise(path.rstrip().split(b"#")[0]).partition("?")
+    path = remove_dot_segments(path) + mark + query
     if path == "/robots.txt":
         return True, "robots_txt", None, first_group
     matching = []

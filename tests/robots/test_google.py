@@ -18,7 +18,7 @@ RobotsMatcher = pytest.importorskip(
     "jwm.robotstxt.googlebot", reason="Google's parser is not installed: pip install jwm.robotstxt"
 ).RobotsMatcher
 
-tails = joined([*"aab//*?=.", "%C3%A9"], 5)
+tails = joined([*"aab//*?=", "a.", "%C3%A9"], 5)
 lines = st.one_of(
     st.builds(
         "{}{}{}{}".format,
@@ -54,6 +54,10 @@ def departure(robots, body, url, verdict, googles_line):
     path = url.removeprefix(ORIGIN).encode()
     if body.startswith(b"\xff\xfe"):
         return "UTF-16"
+    if re.search(rb"/\.\.?(/|$)", path.partition(b"?")[0]):
+        return "dot segments"
+    if any(value.decode() != value.decode().strip(reference.WIDE_BLANKS) for value in values):
+        return "Unicode blanks"
     if verdict.reason == "robots_txt":
         return "robots.txt"
     if any(re.search(rb"/index\.htm", value) for value in values) and path.endswith(b"/"):

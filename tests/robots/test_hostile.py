@@ -16,13 +16,27 @@ def test_a_hostile_file_gets_its_verdict_within_the_cap_on_memory(make):
         assert memory()[1] < MEMORY_CAP
 
 
-@pytest.mark.parametrize("start", ["", "\n", "User-agent", "Disallow", "Crawl-delay: ", "Allow: /"])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "",
+        "\n",
+        "User-agent",
+        "Disallow",
+        "Crawl-delay: ",
+        "Allow: /",
+        "Content-Signal: ",
+        "User-agent: ",
+    ],
+)
 def test_an_endless_line_hangs_neither_the_parser_nor_lint(start):
-    for filler in (" ", "a ", "1", "%", "<", ", "):
+    for filler in (" ", "a ", "1", "%", "<", ", ", "\xa0", "a-", "allow:", "(a|"):
         robots = RobotsTxt.parse(
             f"User-agent: *\nAllow: /\n{start}{filler * 50_000}!\nDisallow: /x"
         )
-        assert not robots.check("/x", "a").allowed or start == "User-agent"
+        assert not robots.check("/x", "a").allowed or start.startswith("User-agent")
+        robots.permissions("/x", "a")
+        robots.oddity("a")
         assert {finding.line for finding in robots.findings} <= {3, 4}
 
 

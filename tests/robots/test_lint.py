@@ -1,5 +1,6 @@
 """What lint reports, and what it keeps quiet about."""
 
+import gzip
 import re
 from pathlib import Path
 
@@ -24,8 +25,42 @@ FAULTS = [
     ("Sitemap:", "1 error bad-sitemap"),
     ("User-agent: *bot", "1 error bad-agent"),
     ("User-agent: a, b", "1 warning several-values"),
-    ("User-agent: * Disallow: /", "1 warning several-values"),
+    ("User-agent: * Disallow: /", "1 error several-values"),
     (ALL + "Disallow: /a /b", "2 warning several-values"),
+    (ALL + "\u200fDisallow\xa0: /a", "2 warning invisible-character"),
+    (ALL + "Disallow: /User-agent: bbot", "2 warning several-values"),
+    (ALL + "Disallow: /aDisallow: /b", "2 warning several-values"),
+    ("Sitemap: https://site.example/map.xmlUser-agent: *", "1 warning several-values"),
+    ("User-agent: GPTBot ClaudeBot", "1 warning several-values"),
+    ("User-agent: anthropic-ai CCBot", "1 warning several-values"),
+    ("User-agent: Googlebot Image", "1 warning several-values"),
+    ("User-agent: Google bot", "1 warning misread-agent"),
+    ("User-agent: Mozilla/5.0 (compatible; owlbot/1.0)", "1 warning misread-agent"),
+    (ALL + "Disallow: /private/ // staff only", "2 warning misread-pattern"),
+    (ALL + "Disallow: /private/ (staff only)", "2 warning misread-pattern"),
+    (ALL + "Disallow: /private ; staff", "2 warning misread-pattern"),
+    (ALL + "Disallow: /a</pre></body>", "2 warning misread-pattern"),
+    (ALL + "Disallow: /*.(gif|png)$", "2 warning misread-pattern"),
+    (ALL + "Disallow: /../a", "2 warning misread-pattern"),
+    (ALL + "Disallop: /a\nAllow: /\n<script>x()</script>", "2 error unknown-key, 4 error html"),
+    (ALL + "<script>\nx: 1\n</script>\nDisallop: /a", "2 error html, 5 error unknown-key"),
+    ("Disallow: /a\n<script>x()</script>", "1 error outside-group, 2 error html"),
+    ("User-agent: *<br>\nDisallow: /a<br>", "1 error html"),
+    ("{\\rtf1\\ansi\n\\f0 User-agent: *\\\nDisallow: /a}", "1 error rtf"),
+    (gzip.compress(ALL.encode(), mtime=0), "1 error not-utf8"),
+    ("Content-Signal: ai-train=no\n" + ALL, "1 error outside-group"),
+    (ALL + "Content-Usage: Train-AI=n", "2 error bad-statement"),
+    (ALL + "Content-Usage: train-ai=no", "2 error bad-statement"),
+    (ALL + "Content-Usage: search=y, ai-train=n", "2 warning bad-statement"),
+    (ALL + "Content-Usage: train-ai", "2 error bad-statement"),
+    (ALL + "Content-Signal: no AI please", "2 error bad-statement"),
+    (ALL + "Content-Signal: search=yes, ai_train=no", "2 warning bad-statement"),
+    (ALL + "Content-Signal: search=yes, search=no", "2 warning contradiction"),
+    (
+        f"{ALL}Content-Signal: ai-train=no\nAllow: /\n{ALL}Content-Usage: train-ai=y",
+        "5 warning contradiction",
+    ),
+    ("License: /terms.xml", "1 error bad-license"),
     (ALL + "Request-rate: 10", "2 error bad-request-rate"),
     ("Request-rate: 1/5", "1 error outside-group"),
     (ALL + "Request-rate: 1/5\nUser-agent: a", "2 warning group-runs-on"),
@@ -50,7 +85,7 @@ FAULTS = [
         "2 warning secret-path, 3 warning secret-path",
     ),
     (ALL + "Disallow: /a\u200b", "2 warning invisible-character"),
-    (ALL + "Disallow:\xa0/a", "2 error bad-pattern, 2 error invisible-character"),
+    (ALL + "Disallow:\xa0/a", "2 warning invisible-character"),
     (ALL + "\ufeffDisallow: /a", "2 error unreadable-line, 2 error invisible-character"),
     ("Sitemap:\xa0https://site.example/map.xml", "1 warning invisible-character"),
     ("\n<!DOCTYPE html>\n<p>Not found</p>\nallowed: true,\ncolor: red;", "2 error html"),
@@ -66,6 +101,13 @@ SOUND = [
     "USER-AGENT : Screaming Frog SEO Spider\ndisallow:/\nSITEMAP: HTTPS://site.example/a:b",
     "Host: site.example\nClean-param: ref /a\n" + ALL + "Content-Signal: ai-train=no",
     ALL + "Disallow: /\nAllow: /",
+    "User-agent: Sogou web spider\nUser-agent: Linguee Bot\nUser-agent: Xaldon WebSpider",
+    "User-agent: Owlbot v2\nUser-agent: MauiBot (feedback@site.example)\nUser-agent: Mozilla/4.0",
+    ALL + "Disallow: /wiki/Sitemap:Index\nDisallow: /a - b (1).html\nDisallow: /.\nAllow: /*?a[]=",
+    ALL
+    + "Content-Signal: Search = YES,ai-train=no, use=reference\nLicense: https://site.example/l",
+    ALL + "Content-Usage: train-ai=n\nContent-Usage: /open/ train-ai=y\nContent-Usage: /silent/",
+    ALL + "Content-Usage: train-ai=n\nUser-agent: a\nContent-Usage: train-ai=y",
     ALL + "Request-rate: 1/10s 0800-1700",
     ALL + "Disallow: /*.json\nDisallow: /*.jsp\nDisallow: /nodejs/\nAllow: /*.css",
     ALL + "Disallow: /js/\nAllow: /js/*.js",
@@ -92,10 +134,12 @@ def test_a_sound_file_has_no_findings(body):
     [
         ("Crawl_delay: 1", 'Write "Crawl-delay"'),
         ("Disallow: /a\u200b", "U+200B (zero width space)"),
+        ("Disallow:\xa0/a", "makes Google drop"),
+        ("Content-Usage: ai-train=n", 'Write "train-ai"'),
         ("Disallow: http://site.example/a", "Leave out the scheme and host"),
         ("x" * 9000 + ": 1", "x" * 40 + '..."'),
     ],
-    ids=["key", "invisible", "full URL", "long key"],
+    ids=["key", "invisible", "blank", "other scheme", "full URL", "long key"],
 )
 def test_the_message_names_the_cause(line, words):
     assert words in RobotsTxt.parse(ALL + line).findings[0].message

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrapy_rfc9309.robots import RobotsTxt
-from scrapy_rfc9309.robots.paths import END, normalise_path, normalise_pattern
+from scrapy_rfc9309.robots.paths import END, normalise_pattern, path_of
 
 from . import reference
 from .reference import summary
@@ -19,13 +19,16 @@ def joined(pieces, max_size):
 
 
 PIECES = [*"aaab//**?$:é% 4", "%2F", "%3a", "%61", "%2A", "%24", "%34", "%C3%A9"]
+PIECES += ["/.", "/..", "%2e", "\xa0", "\u200f"]
 tails = joined(PIECES, 5)
 paths = st.lists(tails.map("/{}".format), min_size=5, max_size=10)
 rules = st.builds(
     "{}: {}{}".format, st.sampled_from(["Allow", "Disallow"]), st.sampled_from([*"///*", ""]), tails
 )
 agents = st.sampled_from(["*", "*", "a", "A/1", "a1", "b", ""]).map("User-agent: {}".format)
-noise = st.sampled_from(["", "Crawl-delay: 1", "Sitemap: /a", "junk", "disalow /a"])
+noise = st.sampled_from(
+    ["", "Crawl-delay: 1", "Sitemap: /a", "junk", "disalow /a", "\xa0Allow\u3000/a"]
+)
 files = st.builds(
     lambda first, rest: [first, *rest],
     agents,
@@ -67,8 +70,8 @@ def test_the_index_of_many_wildcards_equals_the_slow_matcher():
 @seeded
 @given(joined([*PIECES, "1", "%31", "%46", "%25", "\0"], 8))
 def test_normalising_twice_changes_nothing(text):
-    path = normalise_path("/" + text)
-    assert normalise_path(path.removesuffix(END)) == path
+    path = path_of("/" + text)
+    assert path_of(path.removesuffix(END)) == path
     pattern = normalise_pattern(text)
     assert normalise_pattern(pattern) == pattern
 
@@ -77,7 +80,8 @@ def test_every_octet_and_escape_has_the_slow_matchers_spelling():
     for octet in range(256):
         for spelling in (bytes([octet]), b"%%%02x" % octet, b"%%%02X" % octet):
             value = spelling + b"z"
-            assert normalise_pattern(value.decode("latin-1")) == reference.normalise(value, b"*")
+            text = value.decode("utf-8", "surrogateescape")
+            assert normalise_pattern(text) == reference.normalise(value, b"*")
 
 
 @seeded

@@ -23,6 +23,9 @@ AS_SAVED = {
     "UTF-16 LE": codecs.BOM_UTF16_LE + CLEAN.replace("\n", "\r\n").encode("utf-16-le"),
     "UTF-16 BE": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "stray spaces": CLEAN.replace(": ", " \t:  ").replace("\n", " \t\n  ").encode(),
+    "no-break spaces": CLEAN.replace(": ", "\xa0:\xa0").replace("\n", "\xa0\n\u3000").encode(),
+    "direction marks": CLEAN.replace(": ", ": \u202a").replace("\n", "\u202c \u200e\n\u200f"),
+    "no colons, wide spaces": CLEAN.replace(": ", "\u2003"),
     "no spaces": CLEAN.replace(": ", ":").encode(),
     "no colons": CLEAN.replace(": ", " ").encode(),
     "comments": CLEAN.replace("\n", " # note: this\n").encode(),
@@ -77,12 +80,18 @@ def test_forgiven_slips_still_make_a_rule(line):
 
 
 @pytest.mark.parametrize(
-    "line", ["Disallow /a /b", "Disallow", "Dis allow: /a", "\xa0Disallow: /a"]
+    "line", ["Disallow /a /b", "Disallow", "Dis allow: /a", "\ufeffDisallow: /a"]
 )
 def test_another_line_is_skipped_and_the_rest_counts(line):
     body = f"User agent: *\n{line}\nDisallow: /c"
     assert deciding_line(body, "/a") is None
     assert deciding_line(body, "/c") == 3
+
+
+def test_a_unicode_space_inside_a_value_and_a_mark_in_mid_file_stay():
+    body = "User-agent: *\nDisallow:\xa0/a\xa0b\xa0\nDisallow: /c\ufeff"
+    assert RobotsTxt.parse(body).check("/a%C2%A0b", "a").rule == Rule(2, "Disallow:\xa0/a\xa0b")
+    assert (deciding_line(body, "/a b"), deciding_line(body, "/c")) == (None, None)
 
 
 def test_a_missing_colon_needs_exactly_two_words():

@@ -1,28 +1,30 @@
 """What is wrong with a file. It reads lines with the parser's own grammar, but on demand."""
 
+from itertools import chain
 from operator import attrgetter
 
 from ..groups import Groups
+from ..oddities import foreign_format
 from ..source import Source
 from ..values import Finding
 from .effects import check_effects
 from .lines import check_line, read_lines
-from .whole_file import check_comments, check_storage, foreign_format
+from .statements import check_statements
+from .whole_file import check_comments, check_storage, format_finding, worth_checking
 
 
 def lint(source: Source) -> tuple[Finding, ...]:
     lines = list(read_lines(source))
     findings = list(check_storage(source))
     if foreign := foreign_format(source):
-        # One cause, one finding: only the lines that a crawler would act on are looked at.
-        findings.append(foreign)
-        lines = [line for line in lines if line.kind and line.in_group]
+        findings.append(format_finding(foreign))
+        lines = worth_checking(lines, source, foreign)
     else:
         findings += check_comments(source)
     for line in lines:
         findings += check_line(line)
     unused = {finding.line for finding in findings if finding.level == "error"}
-    findings += (
-        found for found in check_effects(lines, Groups(source)) if found.line not in unused
-    )
+    checked = {line.number for line in lines} - unused
+    effects = chain(check_effects(lines, Groups(source)), check_statements(source))
+    findings += (found for found in effects if found.line in checked)
     return tuple(sorted(findings, key=attrgetter("line")))

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from ..agents import EVERYONE
 from ..groups import Groups
 from ..paths import END, normalise_pattern
+from ..selection import Selection
 from ..syntax import seconds_of
 from ..values import Finding
 from .lines import Line
@@ -38,8 +39,8 @@ def check_effects(lines: list[Line], groups: Groups) -> Iterator[Finding]:
         for line in lines
         if line.kind == "Disallow" and line.in_group and line.value
     ]
-    yield from _disallow_all(rules, groups)
-    yield from _blocked_assets(rules, groups)
+    yield from _disallow_all(rules, groups.select([EVERYONE]))
+    yield from _blocked_assets(rules, [groups.select([name]) for name in _RENDERERS])
     for line, pattern in rules:
         if _SECRET.search(pattern):
             yield line.warning(
@@ -51,9 +52,7 @@ def check_effects(lines: list[Line], groups: Groups) -> Iterator[Finding]:
 
 def _delays(lines: list[Line]) -> Iterator[Finding]:
     delays = (
-        line
-        for line in lines
-        if line.kind == "Crawl-delay" and line.record and seconds_of(line.record) is not None
+        line for line in lines if line.kind == "Crawl-delay" and seconds_of(line.value) is not None
     )
     if first := next(delays, None):
         yield first.warning(
@@ -73,8 +72,8 @@ def _delays(lines: list[Line]) -> Iterator[Finding]:
             )
 
 
-def _disallow_all(rules: list[tuple[Line, str]], groups: Groups) -> Iterator[Finding]:
-    deciding = _deciding_line(groups, EVERYONE, "/" + _ANY)
+def _disallow_all(rules: list[tuple[Line, str]], everyone: Selection) -> Iterator[Finding]:
+    deciding = _deciding_line(everyone, "/" + _ANY)
     for line, pattern in rules:
         if line.number == deciding and pattern.strip("*") in ("", "/"):
             yield line.warning(
@@ -84,10 +83,10 @@ def _disallow_all(rules: list[tuple[Line, str]], groups: Groups) -> Iterator[Fin
             )
 
 
-def _blocked_assets(rules: list[tuple[Line, str]], groups: Groups) -> Iterator[Finding]:
+def _blocked_assets(rules: list[tuple[Line, str]], renderers: list[Selection]) -> Iterator[Finding]:
     aimed = ((line, path) for line, pattern in rules if (path := _asset_path(pattern)))
     for line, path in islice(aimed, _MAX_ASSET_RULES):
-        if any(_deciding_line(groups, name, path) == line.number for name in _RENDERERS):
+        if any(_deciding_line(renderer, path) == line.number for renderer in renderers):
             yield line.warning(
                 "blocked-assets",
                 "This keeps search engines from CSS or JavaScript. "
@@ -107,7 +106,6 @@ def _asset_path(pattern: str) -> str | None:
     return None
 
 
-def _deciding_line(groups: Groups, name: str, path: str) -> int | None:
-    selection = groups.selection(name)
-    rule = selection.add_verdict(selection.rules.best(path + END)).rule
+def _deciding_line(selection: Selection, path: str) -> int | None:
+    rule = selection.verdict(path + END).rule
     return rule.line if rule else None

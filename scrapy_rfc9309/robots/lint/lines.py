@@ -5,12 +5,25 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import starmap
 from typing import Literal
 
 from ..agents import names_in
-from ..source import BLANKS, Source, is_utf8, readable
-from ..syntax import AGENT, DELAY, OTHER, RATE, RULE, SITEMAP, gap_of, seconds_of, value_of
+from ..source import ASCII_BLANKS, BLANKS, Source, is_utf8, readable
+from ..syntax import (
+    AGENT,
+    DELAY,
+    OTHER,
+    RATE,
+    RULE,
+    SITEMAP,
+    STATEMENT,
+    gap_of,
+    seconds_of,
+    value_of,
+)
 from ..values import Finding
+from .intent import check_agent, check_pattern, check_run_together
 
 _KINDS = {
     "Disallow": RULE,
@@ -19,33 +32,25 @@ _KINDS = {
     "Crawl-delay": DELAY,
     "Request-rate": RATE,
 }
-_KEYS = {key.lower(): key for key in [*_KINDS, "Allow"]}
+_KEYS = {key.lower(): key for key in [*_KINDS, "Allow", "Content-Usage", "Content-Signal"]}
 _EXTENSIONS = {
     "cache-delay",
     "clean-param",
-    "content-signal",
-    "content-usage",
     "host",
     "license",
     "robot-version",
     "visit-time",
 }
 _FULL_URL = re.compile(r"https?://[^/\s]", re.ASCII | re.IGNORECASE)
-_NOT_ASCII = bytes(range(128, 256)).decode("latin-1")
-_ANOTHER_RECORD = r"(?:(?:dis)?allow|user-agent|sitemap|crawl-delay) *:"
-_SECOND_VALUE = {
-    "User-agent": re.compile(rf"^[\w*-]+ *, *\w|\b{_ANOTHER_RECORD}", re.ASCII | re.IGNORECASE),
-    "Allow": re.compile(rf"\S(?:,? +|,)/\w|\s{_ANOTHER_RECORD}", re.ASCII | re.IGNORECASE),
-}
-_SECOND_VALUE["Disallow"] = _SECOND_VALUE["Allow"]
 # Persian and the Indic scripts spell words with these, and emoji are joined by them.
 _JOINER_IN_WORD = re.compile(r"(?<=[^\0-\x7f])[\u200c\u200d](?=[^\0-\x7f])")
+_NO_BLANKS = str.maketrans("", "", BLANKS)
 _INVISIBLE_CATEGORIES = {"Cc", "Cf", "Zl", "Zp", "Zs"}
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """A line that holds more than a comment. `text` and `value` are octets."""
+    """A line that holds more than a comment. `text` keeps the blanks that are not ASCII."""
 
     number: int
     offset: int
@@ -65,7 +70,8 @@ class Line:
 def read_lines(source: Source) -> Iterator[Line]:
     offset, in_group = 0, False
     for number, raw in enumerate(source.lines(), 1):
-        if text := raw.partition("#")[0].strip(BLANKS):
+        text = raw.partition("#")[0].strip(ASCII_BLANKS)
+        if text.strip(BLANKS):
             kind, record = _classify(source.text, offset)
             in_group = in_group or kind == "User-agent"
             value = value_of(record) if record else ""
@@ -77,7 +83,7 @@ def _classify(text: str, offset: int) -> tuple[str, re.Match[str] | None]:
     for kind, pattern in _KINDS.items():
         if record := pattern.match(text, offset):
             return "Allow" if record[0].lstrip()[0] in "Aa" else kind, record
-    return "", OTHER.match(text, offset)
+    return "", STATEMENT.match(text, offset) or OTHER.match(text, offset)
 
 
 def check_line(line: Line) -> Iterator[Finding]:
@@ -92,7 +98,12 @@ def check_line(line: Line) -> Iterator[Finding]:
 
 def _characters(line: Line, level: Literal["error", "warning"]) -> Iterator[Finding]:
     if invisible := _first_invisible(line.text):
-        message = f"This line holds {invisible}, which counts like any other character. Remove it."
+        effect = "which counts like any other character"
+        if line.record and not _first_invisible(
+            line.record["head"].translate(_NO_BLANKS) + line.value
+        ):
+            effect = "which is white space here, but makes Google drop or misread the line"
+        message = f"This line holds {invisible}, {effect}. Remove it."
         yield Finding(line.number, "invisible-character", level, message)
     if not is_utf8(line.text):
         message = "This line has bytes that are not UTF-8. Save the file as UTF-8."
@@ -105,6 +116,8 @@ def _why_unused(line: Line) -> Finding | None:
             "unreadable-line",
             'This line is not of the form "key: value". Mend it, or start it with # as a comment.',
         )
+    if line.record.re is STATEMENT:
+        return None if line.in_group else _outside_group(line)
     if not line.kind:
         return _unknown_key(line, line.record["key"])
     if line.kind == "Sitemap":
@@ -117,18 +130,14 @@ def _why_unused(line: Line) -> Finding | None:
                 "This names no crawler. Write * alone, or a name of letters, digits, _ and -.",
             )
     elif not line.in_group:
-        return line.error(
-            "outside-group",
-            "No User-agent line stands above this one, so it applies to nobody. "
-            'Put "User-agent: *" before it.',
-        )
+        return _outside_group(line)
     elif line.kind == "Crawl-delay":
-        if seconds_of(line.record) is None:
+        if seconds_of(line.value) is None:
             return line.error(
                 "bad-crawl-delay", "Write the delay as a plain number of seconds, such as 5 or 0.5."
             )
     elif line.kind == "Request-rate":
-        if gap_of(line.record) is None:
+        if gap_of(line.value) is None:
             return line.error(
                 "bad-request-rate",
                 "Write the rate as requests, a slash and a period, such as 1/5s or 10/1m.",
@@ -143,6 +152,14 @@ def _why_unused(line: Line) -> Finding | None:
             "bad-pattern", f"This pattern matches nothing, as every path starts with /. {advice}."
         )
     return None
+
+
+def _outside_group(line: Line) -> Finding:
+    return line.error(
+        "outside-group",
+        "No User-agent line stands above this one, so it applies to nobody. "
+        'Put "User-agent: *" before it.',
+    )
 
 
 def _unknown_key(line: Line, key: str) -> Finding | None:
@@ -163,7 +180,7 @@ def _unknown_key(line: Line, key: str) -> Finding | None:
 
 
 def _warnings(line: Line) -> Iterator[Finding]:
-    before_value = line.text.removesuffix(line.value).rstrip(BLANKS)
+    before_value = line.text.strip(BLANKS).removesuffix(line.value).rstrip(BLANKS)
     key = before_value.removesuffix(":").rstrip(BLANKS)
     if key.lower() != line.kind.lower():
         yield line.warning(
@@ -175,25 +192,21 @@ def _warnings(line: Line) -> Iterator[Finding]:
         yield line.warning(
             "missing-colon", f'Not every crawler reads this line. Put a colon after "{line.kind}".'
         )
-    if line.kind == "Sitemap" and not _FULL_URL.match(line.value.lstrip(_NOT_ASCII)):
+    if line.kind == "Sitemap" and not _FULL_URL.match(line.value.lstrip("\ufeff")):
         yield line.warning(
             "relative-sitemap",
             "Search engines need a sitemap's full URL. Start it with https:// and the host.",
         )
-    if line.kind in _SECOND_VALUE and _SECOND_VALUE[line.kind].search(line.value):
-        effect = (
-            "only the first name counts"
-            if line.kind == "User-agent"
-            else "they are read as one pattern"
-        )
-        yield line.warning(
-            "several-values",
-            f"This line seems to hold several values, but {effect}. Give each a line of its own.",
-        )
+    if line.kind == "User-agent":
+        yield from starmap(line.warning, check_agent(line.value))
+    elif line.kind in ("Allow", "Disallow"):
+        yield from starmap(line.warning, check_pattern(line.value))
+    elif line.kind == "Sitemap":
+        yield from starmap(line.warning, check_run_together(line.value))
 
 
-def _first_invisible(octets: str) -> str | None:
-    text = readable(octets).replace("\t", " ")
+def _first_invisible(text: str) -> str | None:
+    text = readable(text).replace("\t", " ")
     if text.isprintable():
         return None
     for character in _JOINER_IN_WORD.sub("", text):

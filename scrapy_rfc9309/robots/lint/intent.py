@@ -1,0 +1,91 @@
+"""Names and patterns that are legal, but cannot do what was meant. Each gives a code and a message.
+
+Real names and paths hold spaces and punctuation, so only the clear signs count.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ..agents import product_token
+from ..syntax import ANOTHER_RECORD
+
+Problem = tuple[str, str]
+
+_ANY_CASE = re.ASCII | re.IGNORECASE
+
+_CRAWLER = r"[\w-]+(?:bot|spider|crawler)"
+_SECOND_NAME = re.compile(
+    rf"""
+      [\w*-]+ \s* [,;|] \s* \w
+    | {_CRAWLER} (?:-\w+)? \s+ (?! v\d | (?:ro)?bot\b | spider\b | crawler\b ) [a-z][\w-]* (?:\s|$)
+    | (?: \* | \w+-[\w-]+ ) \s+ {_CRAWLER} \b
+    """,
+    _ANY_CASE | re.VERBOSE,
+)
+# Many crawlers do have a space in their name, so only these are known to have none.
+_SPLIT_NAME = re.compile(
+    r"(google|bing|msn|yandex|baidu|apple|amazon|duckduck|gpt|claude|cc|perplexity|byte|petal"
+    r"|ahrefs|semrush|mj12|twitter|facebook|ads)[ _-]+(bot|spider)\b",
+    _ANY_CASE,
+)
+
+_SECOND_PATH = re.compile(r"\S(?:,? +|,)/\w", re.ASCII)
+_REMARK = re.compile(r"\s(?://|/\*|;|--|<)|[/*]\s|</\w+>", re.ASCII)
+_REGULAR_EXPRESSION = re.compile(r"\[\w-\w|\([\w.-]+\|[\w.|-]+\)|\\[.?d]", re.ASCII)
+_DOT_SEGMENT = re.compile(r"[^?*]*/\.\.?/")
+
+
+def check_run_together(value: str) -> Iterator[Problem]:
+    if found := ANOTHER_RECORD.search(value):
+        yield (
+            "several-values",
+            f'A second record, "{found[0]}", runs into this line and is not read. '
+            "Give each record a line of its own.",
+        )
+
+
+def check_agent(value: str) -> Iterator[Problem]:
+    if ANOTHER_RECORD.search(value):
+        yield from check_run_together(value)
+    elif _SECOND_NAME.match(value):
+        yield _several("only the first name counts")
+    elif split := _SPLIT_NAME.match(value):
+        yield (
+            "misread-agent",
+            f'This misses the crawler "{split[1]}{split[2]}", whose name is one word. Write that.',
+        )
+    elif value[:8].lower() == "mozilla/" and product_token(value):
+        yield (
+            "misread-agent",
+            'A whole User-Agent string names only "Mozilla". Write the crawler\'s name alone.',
+        )
+
+
+def check_pattern(value: str) -> Iterator[Problem]:
+    if ANOTHER_RECORD.search(value):
+        yield from check_run_together(value)
+    elif _SECOND_PATH.search(value):
+        yield _several("they are read as one pattern")
+    elif _REMARK.search(value):
+        yield (
+            "misread-pattern",
+            "All of this is the pattern, with its spaces and any remark or tag, so it is unlikely "
+            "to match. Only # starts a comment.",
+        )
+    elif _REGULAR_EXPRESSION.search(value):
+        yield (
+            "misread-pattern",
+            "This looks like a regular expression, but only * and a final $ are special.",
+        )
+    elif _DOT_SEGMENT.match(value):
+        yield (
+            "misread-pattern",
+            'Crawlers resolve "." and ".." in a URL before they match it. Write the path without.',
+        )
+
+
+def _several(effect: str) -> Problem:
+    return (
+        "several-values",
+        f"This line seems to hold several values, but {effect}. Give each a line of its own.",
+    )

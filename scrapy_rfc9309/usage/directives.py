@@ -1,0 +1,60 @@
+"""The directives of a robots meta tag or an X-Robots-Tag header, as Google describes them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
+
+from scrapy_rfc9309.robots.agents import product_token
+
+_EVERYONE = ("robots", "*")
+# The fields of Permissions that each directive refuses.
+_REFUSES = {
+    "noindex": ("index",),
+    "nofollow": ("follow",),
+    "none": ("index", "follow"),
+    "noai": ("ai_train",),
+}
+_DIRECTIVE = re.compile(
+    r"""
+      unavailable_after \s* : \s* (?P<date> (?: [a-z]{3,9} , (?= \s* \d ) )? [^,;]* )
+    | max-(?:snippet|image-preview|video-preview) [\s:=]* [^\s,;]*  # whose value may be "none"
+    | (?P<word> [^\s,;:]+ ) (?P<colon> \s* : )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_ISO_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?[+-]\d\d)(\d\d)$")
+
+
+def refused_fields(text: str, name: str, *, is_image: bool, now: float) -> Iterator[str | None]:
+    """The fields that directives refuse to the named crawler, and None for an unreadable date."""
+    for_us = True
+    for found in _DIRECTIVE.finditer(text):
+        word = (found["word"] or "").lower()
+        if found["colon"] and word not in _REFUSES:
+            # Not only at the start, since a proxy may have joined several lines into one.
+            for_us = word in _EVERYONE or (bool(name) and product_token(word) == name)
+        elif not for_us:
+            continue
+        elif found["date"] is not None:
+            if (end := _timestamp(found["date"].strip())) is None:
+                yield None
+            elif end < now:
+                yield "index"
+        elif word == "noimageai" and is_image:
+            yield "ai_train"
+        else:
+            yield from _REFUSES.get(word, ())
+
+
+def _timestamp(date: str) -> float | None:
+    """Read a date of ISO 8601, RFC 822 or RFC 850. Without a zone it is in UTC."""
+    # Python 3.10 reads an offset only as +01:00.
+    iso = _ISO_OFFSET.sub(r"\1:\2", date.upper().replace("Z", "+00:00"))
+    with_time = date if ":" in date else f"{date} 00:00"
+    for parse, text in ((datetime.fromisoformat, iso), (parsedate_to_datetime, with_time)):
+        with suppress(ValueError, OverflowError, IndexError):
+            moment = parse(text)
+            return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return None

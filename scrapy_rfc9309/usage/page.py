@@ -1,0 +1,134 @@
+"""All that a site says about one page: in its files, its headers and its meta tags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
+
+from scrapy_rfc9309.robots.agents import product_token
+
+from .directives import refused_fields
+from .preferences import SCHEMES, read_preferences
+from .tally import MAX_LENGTH, Tally, is_url, shortened
+from .tdmrep import RESERVATIONS
+from .values import NOTHING_SAID, Permissions, Statement
+
+if TYPE_CHECKING:
+    from parsel import Selector
+
+_TDM_NAMES = ("tdm-reservation", "tdm-policy")
+
+
+class Headers(Protocol):
+    """As Scrapy's are: a name has any letter case, and each of its lines is a value."""
+
+    def getlist(self, key: str, /) -> Sequence[bytes]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """A line of a header, or a meta tag."""
+
+    name: str
+    value: str
+    in_tag: bool = False
+
+    @property
+    def kind(self) -> str:
+        """In lower case, and the same for all tags that hold directives."""
+        name = self.name.lower()
+        return "robots" if self.in_tag and name not in _TDM_NAMES else name
+
+    @property
+    def slug(self) -> str:
+        return f"{self.kind.replace('-', '_')}_{'tag' if self.in_tag else 'header'}"
+
+    def statement(self, allowed: bool) -> Statement:
+        if self.in_tag:
+            text = f'<meta name="{self.name}" content="{self.value}">'
+            return Statement(allowed, f"{self.kind} meta tag", shortened(text))
+        return Statement(allowed, f"{self.name} header", shortened(f"{self.name}: {self.value}"))
+
+
+def page_permissions(
+    *,
+    robots: Permissions = NOTHING_SAID,
+    tdmrep: Permissions = NOTHING_SAID,
+    headers: Headers,
+    page: "Selector | None",
+    agent: str,
+    now: float,
+) -> Permissions:
+    """Join what robots.txt and tdmrep.json say of a URL with what its response says.
+
+    `page` is the parsed body if that is HTML. The media type is taken from `headers`.
+    """
+    name = product_token(agent)
+    tally = Tally()
+    tally.add_all(robots)
+    for said in (*_in_headers(headers), *_in_tags(page, name)):
+        if len(said.value) > MAX_LENGTH:
+            tally.ignore(said.slug)
+        elif said.kind in SCHEMES:
+            _add_preferences(tally, said)
+        elif said.kind in _TDM_NAMES:
+            tdmrep = _replace_tdmrep(tdmrep, tally, said)
+        else:
+            is_image = not said.in_tag and _is_image(headers)
+            for field in refused_fields(said.value, name, is_image=is_image, now=now):
+                if field is None:
+                    tally.ignore(said.slug)
+                else:
+                    tally.add(field, said.statement(False))
+    tally.add_all(tdmrep)
+    return tally.permissions()
+
+
+def _in_headers(headers: Headers) -> Iterator[_Said]:
+    for scheme in SCHEMES.values():
+        # The lines of a structured header are one value (RFC 9651, 4.2).
+        if lines := headers.getlist(scheme.name):
+            yield _Said(scheme.name, ", ".join(filter(None, map(_text, lines))))
+    for name in ("X-Robots-Tag", *_TDM_NAMES):
+        for line in headers.getlist(name):
+            yield _Said(name, _text(line))
+
+
+def _in_tags(page: "Selector | None", crawler: str) -> Iterator[_Said]:
+    if page is None or page.type not in ("html", "xml"):
+        return
+    wanted = {"robots", crawler or "robots", *_TDM_NAMES}
+    # Walking the tree costs a fraction of an XPath query. "{*}" takes in XHTML's namespace.
+    for tag in page.root.iter("{*}meta"):
+        if (name := tag.get("name", "").strip()).lower() in wanted:
+            yield _Said(name, tag.get("content", "").strip(), in_tag=True)
+
+
+def _text(line: bytes) -> str:
+    return line.decode("utf-8", "backslashreplace").strip()
+
+
+def _is_image(headers: Headers) -> bool:
+    return any(_text(line).lower().startswith("image/") for line in headers.getlist("Content-Type"))
+
+
+def _add_preferences(tally: Tally, said: _Said) -> None:
+    preferences = read_preferences(SCHEMES[said.kind], said.value)
+    if preferences is None:
+        tally.ignore(said.slug)
+        return
+    for field, allowed in preferences.items():
+        tally.add(field, said.statement(allowed))
+
+
+def _replace_tdmrep(before: Permissions, tally: Tally, said: _Said) -> Permissions:
+    """A header replaces the file's value, and a tag replaces both."""
+    if said.kind == "tdm-policy":
+        if is_url(said.value):
+            return replace(before, tdm_policy=said.value)
+    elif said.value in RESERVATIONS:
+        statement, earlier = said.statement(RESERVATIONS[said.value]), before.ai_train
+        if earlier is not None and earlier.source == statement.source and not earlier.allowed:
+            return before  # of two headers or two tags, the refusal counts
+        return replace(before, ai_train=statement)
+    tally.ignore(said.slug)
+    return before

@@ -1,0 +1,21 @@
+from datetime import datetime, timezone
+
+from parsel import Selector
+from scrapy.http import Headers
+
+from scrapy_rfc9309.usage.page import page_permissions
+
+NOW = datetime(2026, 6, 15, 12, tzinfo=timezone.utc).timestamp()
+FIELDS = ("index", "follow", "search", "ai_train", "ai_input")
+
+
+def said(permissions):
+    """Whether each field that the site spoke of is allowed."""
+    statements = {field: getattr(permissions, field) for field in FIELDS}
+    return {field: bool(found) for field, found in statements.items() if found is not None}
+
+
+def of_page(headers=None, tags=(), agent="Kitebot/2.0", **files):
+    html = "".join(f"<meta name='{name}' content='{content}'>" for name, content in tags)
+    page = Selector(text=f"<html><head>{html}</head><p>text") if tags else None
+    return page_permissions(headers=Headers(headers), page=page, agent=agent, now=NOW, **files)

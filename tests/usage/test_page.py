@@ -1,0 +1,127 @@
+"""Headers and meta tags, and how they join with the site's files."""
+
+import pytest
+from scrapy.http import HtmlResponse, TextResponse, XmlResponse
+
+from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.usage.page import page_permissions
+from scrapy_rfc9309.usage.tally import MAX_LENGTH
+from scrapy_rfc9309.usage.values import Permissions, Statement
+
+from .helpers import NOW, of_page, said
+
+DIRECTIVES = [
+    ("noindex", "index"),
+    ("NoIndex,NOFOLLOW", "index follow"),
+    ("noindex nofollow", "index follow"),
+    ("none", "index follow"),
+    ("all", ""),
+    ("index, follow", ""),
+    ("all, nofollow", "follow"),
+    ("noai", "ai_train"),
+    ("noimageai, noimageindex, nosnippet", ""),
+    ("max-image-preview: none", ""),
+    ("max-snippet:-1, max-video-preview: 0, max-image-preview:large, noindex", "index"),
+    ("unavailable_after: 25 Jun 2010 15:00:00 PST", "index"),
+    ("unavailable_after: Fri, 25 Jun 2010 15:00:00 GMT, nofollow", "index follow"),
+    ("unavailable_after: Friday, 25-Jun-10 15:00:00 GMT", "index"),
+    ("unavailable_after: 25 Jun 2010", "index"),
+    ("Unavailable_After:2020-09-21, nofollow", "index follow"),
+    ("unavailable_after: 2026-06-15T11:59:00.000Z", "index"),
+    ("unavailable_after: 2026-06-15T13:00:00+0200", "index"),
+    ("unavailable_after: 2026-06-15T11:00:00-02:00", ""),
+    ("unavailable_after: Mon, 15 Jun 2026 08:00:00 PST, nofollow", "follow"),
+    ("unavailable_after: soon, nofollow", "follow"),
+]
+
+
+def refusing(fields):
+    return dict.fromkeys(fields.split(), False)
+
+
+@pytest.mark.parametrize(("content", "fields"), DIRECTIVES)
+def test_directives_to_all_or_to_us_count_and_those_to_others_do_not(content, fields):
+    for prefix in ("", "kitebot: ", "KiteBot:"):
+        assert said(of_page({"x-robots-tag": prefix + content})) == refusing(fields)
+    for name in ("robots", "ROBOTS", "Kitebot"):
+        assert said(of_page(tags=[(name, content)])) == refusing(fields)
+    assert said(of_page({"X-Robots-Tag": f"kite: {content}"}, [("kite", content)])) == {}
+
+
+@pytest.mark.parametrize(
+    "lines", [["otherbot: noindex, noai", "nofollow"], ["otherbot: noindex, kitebot: nofollow"]]
+)
+def test_an_agent_holds_until_the_next_one_or_the_end_of_the_line(lines):
+    assert said(of_page({"X-Robots-Tag": lines})) == refusing("follow")
+
+
+def test_what_is_said_to_all_and_to_us_adds_up():
+    permissions = of_page({"X-Robots-Tag": "noai"}, [("robots", "nofollow"), ("kitebot", "all")])
+    assert permissions == Permissions(
+        ai_train=Statement(False, "X-Robots-Tag header", "X-Robots-Tag: noai"),
+        follow=Statement(False, "robots meta tag", '<meta name="robots" content="nofollow">'),
+    )
+
+
+def test_a_browser_string_has_no_name_to_be_spoken_to():
+    headers = {"X-Robots-Tag": "/: noindex"}
+    assert said(of_page(headers, [("", "noindex")], agent="Mozilla/5.0 (X11)")) == {}
+
+
+@pytest.mark.parametrize(("media_type", "fields"), [("Image/PNG", "ai_train"), ("text/html", "")])
+def test_noimageai_is_about_images(media_type, fields):
+    headers = {"X-Robots-Tag": "noimageai", "Content-Type": media_type}
+    assert said(of_page(headers)) == refusing(fields)
+
+
+def test_the_lines_of_content_usage_are_one_dictionary():
+    headers = {"Content-Usage": ["train-ai=n, search=n", "", "train-ai=y"]}
+    assert said(of_page(headers)) == {"ai_train": True, "search": False}
+
+
+def test_between_file_header_and_schemes_a_refusal_wins():
+    robots = RobotsTxt.parse(
+        "User-agent: *\nContent-Usage: search=n, ai-use=y, train-ai=y\nLicense: https://l.example"
+    ).permissions("/", "a")
+    headers = {"Content-Usage": "search=y, ai-use=n", "tdm-reservation": "0"}
+    permissions = of_page(headers, [("robots", "noai")], robots=robots)
+    assert said(permissions) == refusing("search ai_input ai_train")
+    assert (permissions.search.line, permissions.ai_input.source) == (2, "Content-Usage header")
+    assert permissions.licenses == ("https://l.example",)
+
+
+@pytest.mark.parametrize(
+    ("headers", "tags", "source"),
+    [
+        ({"Content-Usage": b"train-ai=n\xff"}, [], "content_usage_header"),
+        ({"Content-Signal": "no"}, [], "content_signal_header"),
+        ({"X-Robots-Tag": "noindex" + " a" * MAX_LENGTH}, [], "x_robots_tag_header"),
+        ({"X-Robots-Tag": "unavailable_after: 99 Jun 2010"}, [], "x_robots_tag_header"),
+        ({"TDM-Reservation": "yes"}, [], "tdm_reservation_header"),
+        ({}, [("tdm-policy", "javascript:x")], "tdm_policy_tag"),
+        ({}, [("kitebot", "noindex," * MAX_LENGTH)] * 2, "robots_tag"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_malformed_or_huge_input_says_nothing_and_is_noted(headers, tags, source):
+    assert of_page(headers, tags) == Permissions(ignored=(source,))
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "fields"),
+    [
+        (HtmlResponse, '<p>text</p><META NAME=" robots" CONTENT=noindex>', "index"),
+        (HtmlResponse, '<!-- <meta name=robots content=none> --><meta name="robots"><meta>', ""),
+        (HtmlResponse, "", ""),
+        (
+            XmlResponse,
+            '<html xmlns="urn:x"><meta name="robots" content="noindex"/></html>',
+            "index",
+        ),
+        (TextResponse, '{"meta": "noindex"}', ""),
+    ],
+)
+def test_tags_are_read_from_the_responses_own_selector(kind, body, fields):
+    response = kind("https://site.example", body=body, encoding="utf-8")
+    found = page_permissions(headers=response.headers, page=response.selector, agent="a", now=NOW)
+    assert said(found) == refusing(fields)
