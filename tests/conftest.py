@@ -16,8 +16,8 @@ def site():
     """Makes loopback sites: `site(robots, routes)`."""
     sites = []
 
-    def make(*args, **kwargs):
-        sites.append(Site(*args, **kwargs))
+    def make(*args, kind=Site, **kwargs):
+        sites.append(kind(*args, **kwargs))
         return sites[-1]
 
     yield make

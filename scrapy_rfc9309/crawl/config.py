@@ -19,7 +19,13 @@ logger = logging.getLogger("scrapy_rfc9309")
 
 _PREFIX = "RFC9309_"
 _LONGEST_DURATION = 36500 * DAY
-_FETCH_META = ("impersonate", "impersonate_args", "zyte_api_automap")
+_FETCH_META = (
+    "impersonate",
+    "impersonate_args",
+    "impersonate_curl_options",
+    "zyte_api",
+    "zyte_api_automap",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,10 @@ from scrapy.http import Response
 from scrapy.statscollectors import StatsCollector
 
 
+class Abandoned(Exception):
+    """The crawl is closing, and nothing needs the answer any more."""
+
+
 class Engine:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler

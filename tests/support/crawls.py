@@ -13,7 +13,11 @@ from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro
 
 import scrapy_rfc9309
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.origins.record import Fetch, version_of
+from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch
 
@@ -83,6 +87,20 @@ async def crawl(plan, spider=Recorder, on=None, **settings):
         crawler.signals.connect(handler, getattr(signals, name))
     await crawler.crawl(plan=plan)
     return crawler.spider
+
+
+async def fetch_once(page, timeout=None, **settings):
+    """Fetch robots.txt for a page (a URL or a request), and return the result and the body."""
+    page = Request(page) if isinstance(page, str) else page
+
+    class Fetching(Recorder):
+        async def start(self):
+            fetcher = Fetcher(Engine(self.crawler), Config.from_settings(self.settings))
+            self.result = await fetcher.fetch(origin_of(page.url), None, page, "", timeout)
+            return
+            yield
+
+    return (await crawl([], Fetching, ROBOTSTXT_OBEY=False, **settings)).result
 
 
 async def until(condition, seconds=60):

@@ -85,9 +85,9 @@ class Site(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, robots=404, routes=None, page="page", host="127.0.0.1"):
+    def __init__(self, robots=404, routes=None, page="page", host="127.0.0.1", port=0):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, 0), _Handler)
+        super().__init__((host, port), _Handler)
         self.robots, self.routes, self.page = robots, routes or {}, page
         self.hits = []
         self.closed = threading.Event()

@@ -1,0 +1,140 @@
+"""Getting a site's file: through its redirects, within limits, and the way that a page goes."""
+
+from dataclasses import dataclass
+from http.cookiejar import DefaultCookiePolicy
+
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.http.cookies import CookieJar
+
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.engine import Abandoned, Engine
+from scrapy_rfc9309.crawl.fetching import codings, markup
+from scrapy_rfc9309.crawl.fetching.borrowing import Borrower
+from scrapy_rfc9309.crawl.fetching.headers import followable, header
+from scrapy_rfc9309.crawl.fetching.hops import Hop, HopDownloader
+from scrapy_rfc9309.crawl.fetching.trouble import describe, trouble_of
+from scrapy_rfc9309.origins.record import Trouble
+from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.robots import SIZE_LIMIT
+
+MAX_REDIRECTS = 5  # RFC 9309 2.3.1.2
+
+# One byte past the limit tells the reader that the file was cut.
+_KEPT = SIZE_LIMIT + 1
+# A browser may write a character of the file as six: `&nbsp;`.
+_LONGEST_PAGE = 6 * _KEPT
+
+
+@dataclass(slots=True)
+class Answer:
+    """How the last hop ended."""
+
+    response: Response | None = None  # for its status and headers
+    exception: Exception | None = None  # why there is no response
+    body: bytes = b""  # of a 2xx: decoded, and at most one byte longer than the size limit
+    error: str | None = None  # why there is no response, or why its body is of no use
+    trouble: Trouble | None = None
+    points_to: str | None = None  # a redirect, which was not followed if this is the last hop
+    redirected_to: str | None = None  # the last hop's URL, unless it is the first
+
+
+class Client:
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._downloader = HopDownloader(engine)
+        self._borrower = Borrower(engine.crawler.settings, config.fetch_meta)
+        self._timeout = config.fetch_timeout
+
+    async def get(
+        self,
+        url: str,
+        page: Request,
+        timeout: float | None = None,
+        max_redirects: int = MAX_REDIRECTS,
+    ) -> Answer:
+        """Get `url`, of the same origin as `page`. A failure is an answer too.
+
+        `timeout` is for each hop.
+        """
+        hop, cookies = Hop(url), None
+        asked: list[tuple[str, bytes | None]] = []
+        while True:
+            answer = await self._ask(hop, page, timeout or self._timeout)
+            if hop.url != url:
+                answer.redirected_to = answer.redirected_to or hop.url
+            target = answer.points_to
+            if answer.response is None or target is None or len(asked) == max_redirects:
+                return answer
+            asked.append((hop.url, hop.cookie))
+            cookies = cookies or _Cookies()
+            cookies.take(answer.response, hop.url)
+            hop = Hop(target, origin_of(target) == origin_of(url), cookies.header_for(target))
+            if (hop.url, hop.cookie) in asked:
+                return answer
+
+    async def _ask(self, hop: Hop, page: Request, timeout: float) -> Answer:
+        try:
+            request = self._borrower.request(hop.url, page, with_login=hop.at_home)
+            hop.url = request.url  # as Scrapy spells it
+            response = await self._downloader.download(hop, request, timeout)
+        except Abandoned:
+            raise
+        except Exception as error:
+            trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten))
+            return Answer(exception=error, error=describe(error), trouble=trouble)
+
+        answer = Answer(response)
+        # A browser follows redirects itself. A fetch service's URL must not be kept: it has a key.
+        if response.url != hop.url and not hop.rewritten:
+            answer.redirected_to = followable(response.url, hop.url)
+        url = answer.redirected_to or hop.url
+        if 200 <= response.status < 300:
+            try:
+                answer.body, answer.points_to = _content(response, hop.content_encoding, url)
+            except ValueError as error:
+                answer.error = f"unreadable body: {error}"
+                answer.trouble = "reset" if "dataloss" in response.flags else None
+        elif 300 <= response.status < 400:
+            answer.points_to = followable(response.headers.get(b"Location") or b"", url)
+        return answer
+
+
+class _Cookies:
+    """The cookies of one fetch. The crawl's own jars neither give nor get any."""
+
+    def __init__(self) -> None:
+        as_browsers_do = DefaultCookiePolicy(
+            strict_domain=True, strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain
+        )
+        self._jar = CookieJar(as_browsers_do)
+
+    def take(self, response: Response, url: str) -> None:
+        if b"Set-Cookie" in response.headers:
+            self._jar.extract_cookies(response, Request(url))
+
+    def header_for(self, url: str) -> bytes | None:
+        if not self._jar:
+            return None
+        request = Request(url)
+        self._jar.add_cookie_header(request)
+        return request.headers.get(b"Cookie")
+
+
+def _content(response: Response, content_encoding: str, url: str) -> tuple[bytes, str | None]:
+    """The file in a 2xx response, or the URL that it points to. Raises ValueError if unreadable."""
+    body = response.body
+    if content_encoding:
+        body = codings.decode(body, content_encoding, _KEPT)
+    is_cut = "dataloss" in response.flags or "download_stopped" in response.flags
+    if is_cut and len(body) < _KEPT:
+        raise ValueError("it was cut short")
+
+    content_type = header(response.headers, b"Content-Type")
+    if page := markup.as_page(body[:_LONGEST_PAGE], content_type):
+        if (text := markup.preformatted_text(page)) is not None:
+            if len(text) < _KEPT <= len(body) and "</pre" not in page.lower():
+                text = text[: text.rfind(b"\n") + 1]  # half a rule is another rule
+            body = text
+        elif (target := markup.refresh_target(page, url)) and (target := followable(target, url)):
+            return b"", target
+    return body[:_KEPT], None

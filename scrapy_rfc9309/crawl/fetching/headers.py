@@ -1,0 +1,73 @@
+"""Reading a response's headers: where it points, how long it lasts, when to come back."""
+
+import re
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urljoin
+
+from scrapy.http import Headers
+from w3lib.url import safe_url_string
+
+from scrapy_rfc9309.origins.urls import origin_of, without_credentials
+
+_DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*(?:"([^"]*)"|([^\s,;]*)))?')
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
+_LONGEST = 2.0**31  # RFC 9111 1.2.2
+
+
+def header(headers: Headers, name: bytes) -> str:
+    return b",".join(headers.getlist(name)).decode("latin-1").strip()
+
+
+def followable(location: str | bytes, base: str) -> str | None:
+    """The http(s) URL that a redirect names, if it names one."""
+    if not location.strip():
+        return None
+    try:
+        target = safe_url_string(urljoin(base, safe_url_string(location)))
+        return without_credentials(target).partition("#")[0] if origin_of(target) else None
+    except ValueError:
+        return None
+
+
+def freshness(headers: Headers, now: float) -> float | None:
+    """For how many more seconds the response is fresh in a private cache (RFC 9111 4.2).
+
+    None if the site does not say.
+    """
+    directives: dict[str, str] = {}
+    for name, quoted, bare in _DIRECTIVE.findall(header(headers, b"Cache-Control").lower()):
+        directives.setdefault(name, quoted or bare)
+    # With an argument, no-cache is about those headers alone.
+    if "no-store" in directives or directives.get("no-cache") == "":
+        return 0.0
+    if "max-age" not in directives and b"Expires" not in headers:
+        return None
+
+    sent = _date(header(headers, b"Date")) or now
+    # A value that cannot be read means stale (RFC 9111 4.2.1 and 5.3).
+    if "max-age" in directives:
+        lifetime = _seconds(directives["max-age"]) or 0.0
+    else:
+        lifetime = (_date(header(headers, b"Expires")) or sent) - sent
+    age = max(_seconds(header(headers, b"Age").partition(",")[0]) or 0.0, int(now - sent))
+    return max(lifetime - age, 0.0)
+
+
+def retry_after(headers: Headers, now: float) -> float | None:
+    value = header(headers, b"Retry-After")
+    if (seconds := _seconds(value)) is not None:
+        return seconds
+    date = _date(value)
+    return None if date is None else max(date - now, 0.0)
+
+
+def _seconds(text: str) -> float | None:
+    return min(float(text), _LONGEST) if _SECONDS.fullmatch(text) else None
+
+
+def _date(text: str) -> float | None:
+    try:
+        date = parsedate_tz(text)
+        return float(mktime_tz(date)) if date else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,101 @@
+"""One download through Scrapy's downloader, with a bound on its size."""
+
+from dataclasses import dataclass
+
+from scrapy import Request, signals
+from scrapy.exceptions import StopDownload
+from scrapy.http import Response
+
+from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.fetching.handlers import LIMIT_KEY, close_handler_gaps
+from scrapy_rfc9309.crawl.fetching.headers import header
+from scrapy_rfc9309.crawl.fetching.plugins import BrowserVisit, prepare_for_curl
+from scrapy_rfc9309.robots import SIZE_LIMIT
+
+# Marks our own requests, by value, so that it survives a middleware that copies them.
+FETCH_KEY = "_rfc9309_fetch"
+# Compression can lengthen a file a little.
+WIRE_LIMIT = SIZE_LIMIT + 4096
+
+
+@dataclass(slots=True)
+class Hop:
+    url: str
+    at_home: bool = True  # on the origin first asked, which alone gets credentials
+    cookie: bytes | None = None  # set by earlier hops
+
+    # What the download showed.
+    rewritten: bool = False  # a middleware sent it to a fetch service
+    proxied: bool = False
+    received: int = 0
+    content_encoding: str = ""
+    browser: BrowserVisit | None = None
+
+
+class HopDownloader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._running: dict[int, Hop] = {}
+        self._schemes: set[str] = set()
+        self._signals = engine.crawler.signals
+        self._listeners = (
+            (self._about_to_send, signals.request_reached_downloader),
+            (self._stop_at_limit, signals.bytes_received),
+            (self._keep_compressed, signals.response_downloaded),
+        )
+
+    async def download(self, hop: Hop, request: Request, timeout: float) -> Response:
+        """Return the response with its body still in `hop.content_encoding`."""
+        request.meta.update(
+            {FETCH_KEY: id(hop), LIMIT_KEY: WIRE_LIMIT, "download_timeout": timeout}
+        )
+        # Listening only during fetches spares every page these signals.
+        if not self._running:
+            for listener, signal in self._listeners:
+                self._signals.connect(listener, signal)
+        self._running[id(hop)] = hop
+        try:
+            return await self._engine.download(request)
+        except Exception as error:
+            if hop.browser and (response := hop.browser.response_behind(error)):
+                return response
+            raise
+        finally:
+            del self._running[id(hop)]
+            if not self._running:
+                for listener, signal in self._listeners:
+                    self._signals.disconnect(listener, signal)
+
+    def _hop(self, request: Request) -> Hop | None:
+        return self._running.get(request.meta.get(FETCH_KEY, 0))
+
+    def _about_to_send(self, request: Request) -> None:
+        # Here, because middlewares after ours add proxies, credentials and browsers.
+        if not (hop := self._hop(request)):
+            return
+        if (scheme := request.url.partition(":")[0]) not in self._schemes:
+            self._schemes.add(scheme)
+            close_handler_gaps(self._engine.crawler, scheme)
+        headers, meta = request.headers, request.meta
+        hop.rewritten, hop.proxied = request.url != hop.url, bool(meta.get("proxy"))
+        if not hop.at_home and not hop.rewritten:  # a service needs its own key
+            headers.pop(b"Authorization", None)
+            headers.pop(b"Cookie", None)
+        if hop.cookie:
+            headers[b"Cookie"] = b"; ".join([*headers.getlist(b"Cookie"), hop.cookie])
+        if meta.get("impersonate"):
+            prepare_for_curl(request, with_login=hop.at_home)
+        if meta.get("playwright"):
+            hop.browser = BrowserVisit(request)
+
+    def _stop_at_limit(self, data: bytes, request: Request) -> None:
+        if hop := self._hop(request):
+            hop.received += len(data)
+            if hop.received > WIRE_LIMIT:
+                raise StopDownload(fail=False)
+
+    def _keep_compressed(self, response: Response, request: Request) -> None:
+        # Scrapy's decompression has no way to stop at a size, and fails before the status is seen.
+        if (hop := self._hop(request)) and b"Content-Encoding" in response.headers:
+            hop.content_encoding = header(response.headers, b"Content-Encoding")
+            del response.headers[b"Content-Encoding"]

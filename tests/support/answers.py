@@ -1,0 +1,36 @@
+"""Ways in which real sites serve a robots.txt."""
+
+import html
+import zlib
+
+from tests.support.web import reply, respond
+
+
+def raw_deflate(text):
+    stream = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    return stream.compress(text.encode()) + stream.flush()
+
+
+def as_browser_shows(text):
+    head = '<head><meta name="color-scheme" content="light dark"></head>'
+    pre = f'<pre style="white-space: pre-wrap;">{html.escape(text)}</pre>'
+    return f"<html>{head}<body>{pre}</body></html>"
+
+
+def refresh(url, delay=0):
+    page = f'<html><head><meta http-equiv="Refresh" content="{delay}; URL={url}"></head></html>'
+    return reply(200, page, {"Content-Type": "text/html"})
+
+
+def only_if(condition, answer, otherwise):
+    return lambda handler: respond(handler, answer if condition(handler.headers) else otherwise)
+
+
+def behind_cookie(answer):
+    ask = reply(302, headers={"Location": "/robots.txt", "Set-Cookie": "seen=1; Path=/"})
+    return only_if(lambda headers: "seen=1" in headers.get("Cookie", ""), answer, ask)
+
+
+def behind_login(answer):
+    """For jo, with the password `secret`."""
+    return only_if(lambda headers: headers["Authorization"] == "Basic am86c2VjcmV0", answer, 401)
