@@ -1,9 +1,10 @@
 """What a batch changes in a store, worked out once for both backends."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import DAY
@@ -12,6 +13,8 @@ from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, Key
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION, tier_of
+
+T = TypeVar("T")
 
 # Leaves out what is damaged, which a write must neither overwrite nor fail on.
 ReadHistories = Callable[[Collection[Key]], dict[Key, History]]
@@ -100,3 +103,9 @@ def histories_after(batch: Batch, read: ReadHistories, now: float) -> dict[Key, 
     for history in histories.values():
         history.drop_expired(now)
     return histories
+
+
+def pages(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while page := list(islice(remaining, size)):
+        yield page

@@ -4,6 +4,7 @@ Results are kept by origin and crawler. A crawler is the name in an agent (`Fetc
 `Skip.crawler`), and "" for all agents that name none.
 """
 
+import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from typing import Protocol
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
+
+logger = logging.getLogger("scrapy_rfc9309")
 
 FORMAT = 2
 DEFAULT_KEEP_DAYS = 30
@@ -30,6 +33,10 @@ def check_format(store_name: str, found: int) -> None:
             f"{store_name} has format {found}, and this version of scrapy-rfc9309 reads up to "
             f"format {FORMAT}: upgrade the package, or name another store"
         )
+
+
+def announce_upgrade(store_name: str) -> None:
+    logger.info("Upgrading %s to format %d. A large store takes minutes.", store_name, FORMAT)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 format             the format version
 lease:NAME         the lease's owner
+v2:upgrading       there while format 1 is being moved
 v2:origin:ORIGIN   hash: record, versions, keep_until, requests, skips, dry_runs, and
                    body:VERSION for each file; every field ends in :CRAWLER
 v2:records         sorted set: "ORIGIN CRAWLER", by expiry
@@ -16,11 +17,11 @@ v2:paces-expiry    sorted set: those fields, by expiry
 
 import json
 import math
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
-from itertools import islice
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import redis
 
@@ -29,13 +30,12 @@ from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, redis_scripts, retention, summaries
-from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after, pages
+from scrapy_rfc9309.stores.format1.redis import Format1Keys
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
 from scrapy_rfc9309.stores.redis_url import redis_place
 from scrapy_rfc9309.stores.retention import Tier
-
-T = TypeVar("T")
 
 _PAGE = 1000
 _RECORD_TTL = int(retention.RECORD_RETENTION)
@@ -45,23 +45,53 @@ class RedisStore:
     def __init__(self, url: str, *, create: bool = True) -> None:
         self.name, self._prefix, self._redis = redis_place(url)
         self._format_key = f"{self._prefix}format"
-        with self._errors():
-            found = self._redis.get(self._format_key)
-            if found is not None:
-                protocol.check_format(self.name, int(found))
-            elif create:
-                with suppress(redis.OutOfMemoryError):  # each write tries again
-                    self._redis.set(self._format_key, protocol.FORMAT, ex=_RECORD_TTL, nx=True)
-            elif not self._redis.exists(self._key("records")):
-                raise StoreError(f"there is no store at {self.name} under {self._prefix}")
+        self.format1 = Format1Keys(self._redis, self._prefix)
+        with self.errors():
+            try:
+                self._prepare(create)
+            except redis.OutOfMemoryError as error:
+                # Reading still works, and writes and pruning take up what is left to do.
+                if not create:
+                    raise StoreError(f"{self.name} is partly upgraded, and full: {error}") from None
+            self.is_format1 = self._format() == 1
+
+    def _prepare(self, create: bool) -> None:
+        found = self._format()
+        protocol.check_format(self.name, found)
+        if not create and not found:
+            raise StoreError(f"there is no store at {self.name} under {self._prefix}")
+        if create and found < protocol.FORMAT:
+            # From here on the first release refuses the store, and we finish before we use it.
+            with self._redis.pipeline() as pipeline:
+                pipeline.set(self._format_key, protocol.FORMAT, ex=_RECORD_TTL)
+                if found:
+                    protocol.announce_upgrade(self.name)
+                    pipeline.set(self._key("upgrading"), 1, ex=_RECORD_TTL)
+                pipeline.execute()
+        if create or self._redis.exists(self._key("upgrading")):
+            self._take_in_format1(time.time())
+
+    def _format(self) -> int:
+        """0 without a store. Redis may have evicted the key, or the first release set it anew."""
+        found = int(self._redis.get(self._format_key) or 0)
+        if found < protocol.FORMAT and self._redis.exists(self._key("records")):
+            return protocol.FORMAT
+        return found or int(self.format1.hold_anything())
+
+    def _take_in_format1(self, now: float) -> None:
+        """The upgrade, and later what a worker of the first release has written since."""
+        if self.format1.hold_anything():
+            self.format1.move(self, self._apply, now)
+        if self._redis.exists(self._key("upgrading")):
+            self._redis.delete(self._key("upgrading"))
 
     def record(self, origin: str, crawler: str) -> Record | None:
-        with self._errors():
+        with self.errors():
             record = self._redis.hget(self._key("origin", origin), f"record:{crawler}")
             return codec.load_record(origin, record) if record else None
 
     def records(self, origin: str) -> list[Record]:
-        with self._errors():
+        with self.errors():
             found = dict(self._fields_of(origin, "record:*"))
             return [codec.load_record(origin, found[field]) for field in sorted(found)]
 
@@ -69,8 +99,8 @@ class RedisStore:
         return self._redis.hscan_iter(self._key("origin", origin), match=pattern, count=_PAGE)
 
     def usage(self) -> Iterator[Usage]:
-        with self._errors():
-            for keys in _pages(self._record_keys()):
+        with self.errors():
+            for keys in pages(self._record_keys(), _PAGE):
                 rows = self._read(keys, "record", "requests", "skips", "dry_runs")
                 for (origin, crawler), (record, *counts) in rows.items():
                     if record or any(counts):
@@ -91,25 +121,25 @@ class RedisStore:
         return [version.fetch for version in self.timeline(origin, crawler)]
 
     def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
-        with self._errors():
+        with self.errors():
             versions = self._redis.hget(self._key("origin", origin), f"versions:{crawler}")
             return codec.load_timeline(versions)
 
     def body(self, origin: str, version: str) -> bytes | None:
         if not version.isalnum():  # it must not act as a pattern
             return None
-        with self._errors():
+        with self.errors():
             for _, body in self._fields_of(origin, f"body:{version}:*"):
                 return codec.load_body(body)
         return None
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
-        with self._errors():
+        with self.errors():
             origins = {origin} if origin else {origin for origin, _ in self._record_keys()}
-            yield from map(codec.load_skip, self._stored_skips(origins))
+            yield from map(codec.load_skip, self._skip_texts(origins))
 
-    def _stored_skips(self, origins: set[str]) -> Iterator[bytes]:
-        for keys in _pages(self._key("skips", origin) for origin in origins):
+    def _skip_texts(self, origins: set[str]) -> Iterator[bytes]:
+        for keys in pages((self._key("skips", origin) for origin in origins), _PAGE):
             pipeline = self._redis.pipeline(transaction=False)
             for key in keys:
                 pipeline.hscan(key, count=_PAGE)
@@ -120,29 +150,33 @@ class RedisStore:
                 yield from skips.values()
 
     def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
-        with self._errors():
-            return summaries.counts_by_kind((skip, 1) for skip in self._stored_skips({origin}))
+        with self.errors():
+            return summaries.counts_by_kind((skip, 1) for skip in self._skip_texts({origin}))
 
     def skips_of(self, url: str) -> list[Skip]:
         page = page_key(url)
-        with self._errors():
+        with self.errors():
             spiders = map(bytes.decode, self._redis.smembers(self._key("spiders")))
             fields = {_skip_field(page, "", dry, spider) for spider in spiders for dry in (0, 1)}
             redirects = self._redis.zrangebylex(self._key("redirects"), f"[{page}\n", f"({page}\v")
             fields.update(member.decode().partition("\n")[2] for member in redirects)
-            pipeline = self._redis.pipeline(transaction=False)
-            for field in fields:
-                pipeline.hget(self._skips_key(field), field)
-            return summaries.newest_first(map(codec.load_skip, filter(None, pipeline.execute())))
+            found = filter(None, self._skips_at(fields))
+            return summaries.newest_first(map(codec.load_skip, found))
+
+    def _skips_at(self, fields: Iterable[str]) -> list[str | bytes | None]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for field in fields:
+            pipeline.hget(self._skips_key(field), field)
+        return list(pipeline.execute())
 
     def pauses(self, now: float) -> dict[str, float]:
-        with self._errors():
+        with self.errors():
             key = self._key("pauses")
             running = self._redis.zrangebyscore(key, f"({now}", "+inf", withscores=True)
             return {origin.decode(): end for origin, end in running}
 
     def dry_run_paces(self) -> list[DryRunPace]:
-        with self._errors():
+        with self.errors():
             paces = dict(self._redis.hscan_iter(self._key("paces"), count=_PAGE))
             return summaries.latest_paces(map(codec.load_pace, paces.values()))
 
@@ -150,7 +184,7 @@ class RedisStore:
         changes = counts_and_skips(batch, now)
 
         def attempt(pipeline: Any) -> None:
-            changes.histories = histories_after(batch, self._histories, now)
+            changes.histories = histories_after(batch, self.histories, now)
             pipeline.multi()
             self._apply(pipeline, changes, now)
             if batch.pauses:
@@ -161,11 +195,16 @@ class RedisStore:
                 self._lease(pipeline, lease)
 
         fetched = {self._key("origin", new.origin) for new in batch.fetches}
-        with self._errors():
+        with self.errors():
             self._redis.transaction(attempt, *fetched)
 
-    def _histories(self, keys: Collection[Key]) -> dict[Key, History]:
+    def histories(self, keys: Collection[Key]) -> dict[Key, History]:
         return codec.load_histories(self._read(keys, "record", "versions", "keep_until"))
+
+    def stored_skips(self, rows: Sequence[SkipRow]) -> list[str | bytes | None]:
+        return self._skips_at(
+            _skip_field(row.page, row.requested, row.dry_run, row.spider) for row in rows
+        )
 
     def _apply(self, pipeline: Any, changes: Changes, now: float) -> None:
         for key, history in changes.histories.items():
@@ -229,7 +268,7 @@ class RedisStore:
         _run(pipeline, redis_scripts.RAISE, [self._key(index)], times, seconds)
 
     def lease(self, lease: Lease) -> float:
-        with self._errors():
+        with self.errors():
             left = int(self._lease(self._redis, lease)) / 1000
         return left if lease.seconds else 0.0
 
@@ -238,10 +277,12 @@ class RedisStore:
         return client.eval(redis_scripts.LEASE, 1, key, lease.owner, milliseconds)
 
     def prune(self, now: float) -> bool:
-        with self._errors():
+        with self.errors():
             self._redis.zremrangebyscore(self._key("pauses"), "-inf", now)
             deleted = [self._prune_skips(tier, now) for tier in Tier]
-            return max(self._prune_records(now), self._prune_paces(now), *deleted) >= _PAGE
+            deleted += self._prune_records(now), self._prune_paces(now)
+            self._take_in_format1(now)
+            return max(deleted) >= _PAGE
 
     def _prune_records(self, now: float) -> int:
         keys, rows = [self._key("records")], []
@@ -290,7 +331,7 @@ class RedisStore:
     def _skips_key(self, field: str) -> str:
         return self._key("skips", origin_of(field) or "")
 
-    def _errors(self) -> AbstractContextManager[None]:
+    def errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, redis.RedisError)
 
 
@@ -314,9 +355,3 @@ def _skip_field(page: str, requested: str, dry_run: int, spider: str) -> str:
 def _redirects(field: str) -> list[str]:
     page, requested, _ = field.split("\n", 2)
     return [f"{url}\n{field}" for url in (page, requested)] if requested else []
-
-
-def _pages(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while page := list(islice(remaining, _PAGE)):
-        yield page

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, retention, summaries
-from scrapy_rfc9309.stores.changes import Changes, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.format1.sqlite import Format1Tables
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
 from scrapy_rfc9309.stores.retention import Tier
@@ -19,6 +20,7 @@ from scrapy_rfc9309.stores.sqlite_file import SqliteFile, is_writable
 
 _APPLICATION_ID = 9309
 _PRUNED_AT_ONCE = 5000
+_LONGEST_UPGRADE = 900.0
 
 _SCHEMA = f"""
 CREATE TABLE records (
@@ -79,18 +81,21 @@ INSERT INTO pauses {rows} ON CONFLICT (origin) DO UPDATE SET until = max(until, 
 
 
 class SqliteStore:
-    def __init__(self, path: Path, *, create: bool = True) -> None:
-        path = path.expanduser().absolute()
-        self.name = str(path)
-        with self._errors():
-            if not create and not path.exists():
+    def __init__(self, path: Path | None, *, create: bool = True) -> None:
+        """Without a path, the store is temporary."""
+        path = path and path.expanduser().absolute()
+        self.name = str(path or "a temporary store")
+        with self.errors():
+            if path and not create and not path.exists():
                 raise StoreError(f"there is no store at {self.name}")
-            if create and path.exists() and not is_writable(path):
+            if path and create and path.exists() and not is_writable(path):
                 raise StoreError(f"{self.name} or its folder is read-only")
             self._file = SqliteFile(path)
             self._db = self._file.db
+            self.format1 = Format1Tables(self._file)
             try:
                 self._prepare(create)
+                self.is_format1 = self._format() == 1
             except BaseException:
                 self._file.close()
                 raise
@@ -106,7 +111,30 @@ class SqliteStore:
                     self._create_tables()
         if self._file.number("PRAGMA application_id") != _APPLICATION_ID:
             raise StoreError(f"{self.name} is another program's database")
-        protocol.check_format(self.name, self._file.number("PRAGMA user_version"))
+        protocol.check_format(self.name, self._format())
+        if create and self._format() == 1:
+            self._upgrade()
+        elif create:
+            with suppress(sqlite3.OperationalError):  # pruning tries again
+                self._take_in_format1(time.time())
+
+    def _format(self) -> int:
+        return self._file.number("PRAGMA user_version")
+
+    def _upgrade(self) -> None:
+        protocol.announce_upgrade(self.name)
+        # Another process may be at it already.
+        with self._file.transaction(patience=_LONGEST_UPGRADE):
+            if self._format() == 1:
+                self._create_tables()
+                self.format1.move(self, self.apply, time.time())
+        self._file.checkpoint_if_due()
+
+    def _take_in_format1(self, now: float) -> None:
+        """What a worker of the first release has written since the upgrade."""
+        if self.format1.hold_anything():
+            with self._file.transaction():
+                self.format1.move(self, self.apply, now)
 
     def _is_blank(self) -> bool:
         return self._file.number("SELECT count(*) FROM sqlite_master") == 0
@@ -118,18 +146,18 @@ class SqliteStore:
 
     def record(self, origin: str, crawler: str) -> Record | None:
         query = "SELECT record FROM records WHERE origin = ? AND crawler = ? AND record NOT NULL"
-        with self._errors():
+        with self.errors():
             rows = self._db.execute(query, (origin, crawler)).fetchall()
             return codec.load_record(origin, rows[0][0]) if rows else None
 
     def records(self, origin: str) -> list[Record]:
         query = "SELECT record FROM records WHERE origin = ? AND record NOT NULL ORDER BY crawler"
-        with self._errors():
+        with self.errors():
             return [codec.load_record(origin, text) for text in self._file.column(query, origin)]
 
     def usage(self) -> Iterator[Usage]:
         query = "SELECT origin, crawler, record, requests, skips, dry_runs FROM records"
-        with self._errors():
+        with self.errors():
             for origin, crawler, record, *counts in self._db.execute(query):
                 yield Usage(origin, crawler, record and codec.load_record(origin, record), *counts)
 
@@ -138,13 +166,13 @@ class SqliteStore:
 
     def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
         query = "SELECT versions FROM records WHERE origin = ? AND crawler = ?"
-        with self._errors():
+        with self.errors():
             found = self._file.column(query, origin, crawler)
             return codec.load_timeline(found[0]) if found else []
 
     def body(self, origin: str, version: str) -> bytes | None:
         query = "SELECT body FROM files WHERE origin = ? AND version = ? LIMIT 1"
-        with self._errors():
+        with self.errors():
             found = self._file.column(query, origin, version)
             return codec.load_body(found[0]) if found else None
 
@@ -159,7 +187,7 @@ class SqliteStore:
             f" GROUP BY {codec.SKIP_KIND_SQL}"
         )
         query = f"SELECT skip, count FROM ({kinds}) JOIN skipped ON skipped.rowid = id"
-        with self._errors():
+        with self.errors():
             return summaries.counts_by_kind(self._db.execute(query, (origin,)))
 
     def skips_of(self, url: str) -> list[Skip]:
@@ -169,17 +197,17 @@ class SqliteStore:
         return summaries.newest_first([*own, *led_to])
 
     def _skips(self, condition: str, *values: str | None) -> Iterator[Skip]:
-        with self._errors():
+        with self.errors():
             for (skip,) in self._db.execute(f"SELECT skip FROM skipped {condition}", values):
                 yield codec.load_skip(skip)
 
     def pauses(self, now: float) -> dict[str, float]:
-        with self._errors():
+        with self.errors():
             query = "SELECT origin, until FROM pauses WHERE until > ?"
             return dict(self._db.execute(query, (now,)).fetchall())
 
     def dry_run_paces(self) -> list[DryRunPace]:
-        with self._errors():
+        with self.errors():
             rows = self._file.column("SELECT pace FROM dry_run_paces")
             return summaries.latest_paces(map(codec.load_pace, rows))
 
@@ -189,9 +217,9 @@ class SqliteStore:
             (pace.origin, pace.spider, pace.run, now + batch.keep_days * DAY, codec.dump_pace(pace))
             for pace in batch.dry_run_paces
         ]
-        with self._errors(), self._file.transaction():
-            changes.histories = histories_after(batch, self._histories, now)
-            self._apply(changes)
+        with self.errors(), self._file.transaction():
+            changes.histories = histories_after(batch, self.histories, now)
+            self.apply(changes)
             self._file.with_rows(_WRITE_PAUSES, list(batch.pauses.items()))
             self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
             self._write_leases(batch.leases)
@@ -201,7 +229,7 @@ class SqliteStore:
         with suppress(sqlite3.Error):
             self._db.execute("DELETE FROM leases WHERE until <= ?", (time.time(),))
 
-    def _histories(self, keys: Collection[Key]) -> dict[Key, History]:
+    def histories(self, keys: Collection[Key]) -> dict[Key, History]:
         query = (
             "SELECT origin, crawler, record, versions, keep_until FROM records"
             " WHERE origin IN ({rows})"
@@ -209,7 +237,15 @@ class SqliteStore:
         rows = {row[:2]: row[2:] for row in self._file.with_rows(query, [key[:1] for key in keys])}
         return codec.load_histories({key: rows.get(key, (None, None, None)) for key in keys})
 
-    def _apply(self, changes: Changes) -> None:
+    def stored_skips(self, rows: Sequence[SkipRow]) -> list[str | bytes | None]:
+        query = (
+            "SELECT column6, skip FROM ({rows}) CROSS JOIN skipped ON origin = column1"
+            " AND page = column2 AND spider = column3 AND dry_run = column4 AND requested = column5"
+        )
+        found = dict(self._file.with_rows(query, [(*row[:5], n) for n, row in enumerate(rows)]))
+        return list(map(found.get, range(len(rows))))
+
+    def apply(self, changes: Changes) -> None:
         records = [
             (
                 *key,
@@ -235,7 +271,7 @@ class SqliteStore:
         self._file.with_rows(_TAKE_LEASES, rows)
 
     def lease(self, lease: Lease) -> float:
-        with self._errors():
+        with self.errors():
             changes = self._db.total_changes
             self._write_leases([lease])
             if self._db.total_changes > changes or not lease.seconds:
@@ -244,7 +280,8 @@ class SqliteStore:
             return max(float(found[0]) - time.time() if found else 0.0, 0.001)
 
     def prune(self, now: float) -> bool:
-        with self._errors():
+        with self.errors():
+            self._take_in_format1(now)
             excess = {tier: self._excess(tier) for tier in Tier}
             with self._file.transaction():
                 unused = self._db.execute(
@@ -279,12 +316,12 @@ class SqliteStore:
 
     def impatient(self) -> "SqliteStore":
         twin = SqliteStore(Path(self.name), create=False)
-        with self._errors():
+        with self.errors():
             twin._db.execute("PRAGMA busy_timeout = 0")
         return twin
 
     def close(self) -> None:
         self._file.close()
 
-    def _errors(self) -> AbstractContextManager[None]:
+    def errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, sqlite3.Error)

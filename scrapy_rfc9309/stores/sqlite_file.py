@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-BUSY_TIMEOUT = 3.0
+_BUSY_TIMEOUT = 3.0
 _ROWS_AT_ONCE = 100
 _CHECKPOINT_BYTES = 4 * 2**20  # about where SQLite would do it by itself
 
@@ -44,21 +44,24 @@ class SqliteFile:
 
     def switch_to_wal(self) -> None:
         # SQLite's busy timeout does not cover two processes switching at once.
-        deadline = time.monotonic() + BUSY_TIMEOUT
-        while True:
-            try:
-                self.db.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except sqlite3.OperationalError as error:
-                if not is_busy(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
+        self._insist("PRAGMA journal_mode = WAL", _BUSY_TIMEOUT)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.db.execute("BEGIN IMMEDIATE")
+    def transaction(self, patience: float = 0.0) -> Iterator[None]:
+        self._insist("BEGIN IMMEDIATE", patience)
         with self.db:
             yield
+
+    def _insist(self, statement: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while True:
+            try:
+                self.db.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.02)
 
     def checkpoint_if_due(self) -> None:
         """Move the log into the file, while no other connection can write.
@@ -100,15 +103,11 @@ def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
 
 
-def is_busy(error: sqlite3.Error) -> bool:
-    return "locked" in str(error)
-
-
 def _beside(path: Path, suffix: str) -> Path:
     return Path(f"{path.resolve()}{suffix}")
 
 
 def _connect(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(
-        uri, uri=True, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
+        uri, uri=True, timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
     )

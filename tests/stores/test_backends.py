@@ -1,12 +1,18 @@
 """What is particular to SQLite or to Redis."""
 
+import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
 
 import pytest
 
+from scrapy_rfc9309.origins.record import DAY, Terms
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, StoreError
 from tests.stores.test_stores import NOW, ORIGIN, add, skip_of
@@ -79,3 +85,97 @@ def test_redis_over_tls(tmp_path):
         assert add(store, NOW, b"rules") == store.record(ORIGIN, "bot").last_good
     finally:
         server.stop()
+
+
+def test_fields_of_a_later_release_are_ignored_and_survive(sqlite_url):
+    store = open_store(sqlite_url)
+    fetch = add(store, NOW, b"rules", terms=Terms())
+    store.write(Batch(skips=[skip_of("/a")]), NOW)
+    store._db.executescript("""
+        UPDATE records SET
+            record = json_set(record, '$.x', 1, '$.last_attempt.x', 2, '$.last_attempt.terms.x', 3),
+            versions = json_set(versions, '$[0].x', 4);
+        UPDATE skipped SET skip = json_set(skip, '$.x', 1, '$.decision.verdict.x', 1)
+    """)
+    add(store, NOW + 1)
+    assert (store.record(ORIGIN, "bot").last_good, list(store.skips())) == (fetch, [skip_of("/a")])
+    query = """SELECT json_extract(record, '$.x', '$.last_good.x', '$.last_good.terms.x'),
+        json_extract(versions, '$[0].x') FROM records"""
+    assert store._db.execute(query).fetchall() == [("[1,2,3]", 4)]
+
+
+def test_the_log_is_checkpointed_only_while_no_one_can_write(sqlite_url):
+    store = open_store(sqlite_url)
+    other, refused, log = store.impatient(), [], Path(f"{store.name}-wal")
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            try:
+                other.lease(Lease("x", "other", 1))
+                refused.append(False)
+            except StoreError:
+                refused.append(True)
+
+    store._db.set_trace_callback(try_to_write)
+    for number in range(40):
+        add(store, NOW + number, Random(number).randbytes(400_000))
+    assert set(refused) == {True}
+    assert log.stat().st_size < 5e6
+    assert [one._file.number("PRAGMA wal_autocheckpoint") for one in (store, other)] == [0, 0]
+
+
+READER = """
+import os, sys
+from scrapy_rfc9309.origins.record import DAY, Terms
+from scrapy_rfc9309.stores import open_store
+if os.getuid() == 0:  # who may write anything
+    os.setuid(65534)
+store = open_store(sys.argv[1], create=False)
+print(len(list(store.skips())))
+store.close()
+"""
+
+
+@pytest.mark.parametrize("folder_mode", [0o555, 0o777])
+@pytest.mark.parametrize("copied", ["closed", "format 1", "-wal", "-wal -shm"])
+def test_a_read_only_copy_is_read_and_left_as_it_is(sqlite_url, copied, folder_mode):
+    store = open_store(sqlite_url)
+    store.write(Batch(skips=[skip_of(f"/{n}") for n in range(4)]), NOW)
+    if copied == "closed":
+        store.close()
+    source = Path(__file__).parent / "format1/first.db" if copied == "format 1" else store.name
+    with TemporaryDirectory() as name:  # as only its owner can enter tmp_path
+        folder = Path(name)
+        for suffix in ["", *(copied.split() if copied.startswith("-") else ())]:
+            Path(shutil.copy(f"{source}{suffix}", folder / f"a #1?.db{suffix}")).chmod(0o444)
+        folder.chmod(folder_mode)
+        before = {path: path.read_bytes() for path in folder.iterdir()}
+        command = [sys.executable, "-c", READER, f"sqlite:///{folder}/a #1?.db"]
+        assert subprocess.check_output(command, text=True) == "4\n"
+        assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_full_redis_opens_and_is_read_and_pruned(redis_server):
+    fetch = add(open_store(redis_server.url), NOW, b"rules")
+    redis_server.client.config_set("maxmemory", 1)
+    open_store(f"{redis_server.url}?prefix=new").close()
+    store = open_store(redis_server.url)
+    assert store.record(ORIGIN, "bot").last_good == fetch
+    with pytest.raises(StoreError, match="maxmemory"):
+        add(store, NOW + 1, b"more")
+    store.prune(NOW + 61 * DAY)
+    assert store.records(ORIGIN) == []
+
+
+def test_a_redis_url_may_ask_other_clients_to_decode(redis_server):
+    store = open_store(f"{redis_server.url}?decode_responses=True&socket_timeout=9")
+    assert store.body(ORIGIN, add(store, NOW, b"\xff").version) == b"\xff"
+
+
+@pytest.mark.parametrize(
+    ("query", "problem"),
+    [("prefx=a", "'prefx' is unknown"), ("socket_timeout=x", "'socket_timeout' has an invalid")],
+)
+def test_a_wrong_option_in_a_redis_url_is_named(redis_server, query, problem):
+    with pytest.raises(StoreError, match=problem):
+        open_store(f"{redis_server.url}?{query}")

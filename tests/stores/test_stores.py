@@ -3,14 +3,17 @@
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import fields, replace
 
 import pytest
 
-from scrapy_rfc9309 import RobotsTxt
+from scrapy_rfc9309 import Group, RobotsTxt, Rule, Verdict
 from scrapy_rfc9309.origins.decision import Skip, decide
-from scrapy_rfc9309.origins.record import DAY, Fetch, version_of
+from scrapy_rfc9309.origins.record import DAY, Fetch, Terms, record_after, version_of
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.stores import open_store, protocol, retention
-from scrapy_rfc9309.stores.protocol import Batch, Lease, NewFetch, StoreError, Usage
+from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, StoreError, Usage
+from scrapy_rfc9309.usage.values import Statement
 
 ORIGIN = "http://site.example"
 NOW = 1_800_000_000.0
@@ -22,12 +25,13 @@ def store(store_url):
         yield opened
 
 
-def add(store, at, body=None):
+def add(store, at, body=None, *, agent="bot", terms=None, keep_days=30):
     if body is None:
-        fetch = Fetch("unreachable", at, "bot", 503, retry_after=5.0)
+        fetch = Fetch("unreachable", at, agent, 503, retry_after=5.0)
     else:
-        fetch = Fetch("fetched", at, "bot", 200, version=version_of(body), size=len(body))
-    store.write(Batch(fetches=[NewFetch(ORIGIN, fetch, body or b"")]), at)
+        fetch = Fetch("fetched", at, agent, 200, version=version_of(body), size=len(body))
+    fetch = replace(fetch, terms=terms)
+    store.write(Batch(fetches=[NewFetch(ORIGIN, fetch, body or b"")], keep_days=keep_days), at)
     return fetch
 
 
@@ -134,3 +138,92 @@ def test_reading_never_creates_a_store(store_url):
     for _ in range(2):
         with pytest.raises(StoreError, match="there is no store"):
             open_store(store_url, create=False)
+
+
+def test_each_crawler_has_its_own_record_and_versions(store):
+    good = add(store, NOW, b"rules")
+    refused = Fetch("missing", NOW + 1, "BadBot/1", 403)
+    browsers = [Fetch("missing", NOW + n, f"Mozilla/5.0 Chrome/{n}", 404) for n in (2, 3)]
+    store.write(Batch([NewFetch(ORIGIN, fetch, b"") for fetch in (refused, *browsers)]), NOW + 3)
+    assert [record.last_good for record in store.records(ORIGIN)] == [browsers[1], refused, good]
+    assert (store.versions(ORIGIN, "badbot"), store.record(ORIGIN, "owlbot")) == ([refused], None)
+    assert sorted(used.crawler for used in store.usage()) == ["", "badbot", "bot"]
+
+
+def test_every_field_is_stored(store):
+    terms = Terms(1.0, 2.0, 3.0, True, 4.0)
+    fetch = Fetch("unreachable", NOW, "bot", 1, "e", "v", 0, "u", 0.0, 2.0, True, "tls", terms)
+    site, refusal = SiteRule("*.example", False, True, 0.0, "é"), Statement(False, "s", "t", 3)
+    decision = decide(
+        ORIGIN + "/", "bot", ORIGIN, record_after(ORIGIN, None, fetch), "stopped", None
+    )
+    decision = replace(decision, verdict=skip_of("/").decision.verdict, site=site, refusal=refusal)
+    skip = Skip(decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from")
+    for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
+        assert all(getattr(value, field.name) != field.default for field in fields(value))
+    store.write(Batch([NewFetch(ORIGIN, fetch, b"")], [skip]), NOW)
+    assert (store.record(ORIGIN, "bot").last_attempt, list(store.skips())) == (fetch, [skip])
+
+
+def test_an_origin_with_skips_alone_is_listed(store):
+    store.write(Batch(skips=[replace(skip_of("/a"), cause="blocked")]), NOW)
+    assert list(store.usage()) == [Usage(ORIGIN, "bot", None, requests=0, skips=1)]
+    assert store.records(ORIGIN) == store.versions(ORIGIN, "bot") == []
+
+
+def test_a_discarded_page_is_found_under_both_urls_and_counted_once(store):
+    urls = ["http://other.example/a", f"{ORIGIN}/b"]
+    skips = [
+        replace(skip_of("/login", NOW - n), cause="discarded", requested_url=url)
+        for n, url in enumerate(urls)
+    ]
+    store.write(Batch(skips=skips), NOW)
+    assert [store.skips_of(url) for url in urls] == [skips[:1], skips[1:]]
+    assert store.skips_of(f"{ORIGIN}/login") == skips
+    assert (len(list(store.skips())), list(store.skips("http://other.example"))) == (2, [])
+    assert [used.skips for used in store.usage()] == [store.skip_counts(ORIGIN)[0][1]] == [2]
+    store.prune(NOW + 31 * DAY)
+    assert store.skips_of(urls[0]) == []
+
+
+def test_skip_counts_tell_crawlers_groups_and_rules_apart(store):
+    def by(agent, path, group, rule):
+        skip, verdict = skip_of(path), Verdict(False, "rule", Rule(rule, "R"), Group(group, "G"))
+        return replace(skip, decision=replace(skip.decision, agent=agent, verdict=verdict))
+
+    kinds = [("a/1", 1, 3), ("A/2", 1, 3), ("b", 1, 3), ("a/1", 2, 3), ("a/1", 1, 4)]
+    store.write(Batch(skips=[by(a, f"/{n}", *lines) for n, (a, *lines) in enumerate(kinds)]), NOW)
+    found = [(s.crawler, s.decision.verdict, n) for s, n in store.skip_counts(ORIGIN)]
+    assert sorted((name, v.group.line, v.rule.line, n) for name, v, n in found) == [
+        *(("a", 1, 3, 2), ("a", 1, 4, 1), ("a", 2, 3, 1), ("b", 1, 3, 1))
+    ]
+
+
+def test_a_dry_run_never_replaces_evicts_or_counts_as_a_skip(store, monkeypatch):
+    real, dry = skip_of("/a"), replace(skip_of("/a", NOW + 1), cause="dry_run")
+    store.write(Batch(skips=[real, dry]), NOW)
+    monkeypatch.setattr(retention, "MAX_SKIPS", 1)
+    store.prune(NOW)
+    assert store.skips_of(f"{ORIGIN}/a") == [dry, real]
+    assert [(used.skips, used.dry_runs) for used in store.usage()] == [(1, 1)]
+
+
+def test_the_latest_dry_run_gives_the_pace_and_a_fleet_adds_up(store):
+    def pace(run, started, at, pages):
+        return DryRunPace(ORIGIN, "spider", run, NOW + started, NOW + at, pages, 2.0)
+
+    store.write(Batch(dry_run_paces=[pace("yesterday", 0, 9, 500), pace("a", 10, 11, 1)]), NOW)
+    fleet = [pace("a", 10, 20, 3), pace("b", 15, 30, 4), pace("c", 25, 40, 5)]
+    store.write(Batch(dry_run_paces=fleet), NOW)
+    assert store.dry_run_paces() == [pace("c", 10, 40, 12)]
+    store.prune(NOW + 31 * DAY)
+    assert store.dry_run_paces() == []
+
+
+def test_the_later_end_of_a_pause_wins(store):
+    other = "http://other.example"
+    store.write(Batch(pauses={ORIGIN: NOW + 30.123456, other: NOW + 5}), NOW)
+    store.write(Batch(pauses={ORIGIN: NOW + 10, other: NOW + 6}), NOW)
+    store.prune(NOW)
+    assert store.pauses(NOW) == {ORIGIN: NOW + 30.123456, other: NOW + 6}
+    assert list(store.pauses(NOW + 6)) == [ORIGIN]

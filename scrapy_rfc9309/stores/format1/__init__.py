@@ -1,0 +1,1 @@
+"""Stores that the first release wrote: upgrading them, and reading them as they are."""
