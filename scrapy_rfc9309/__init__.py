@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
     from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
     from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
-    from scrapy_rfc9309.crawl.reporter import request_skipped
+    from scrapy_rfc9309.crawl.signals import request_skipped
 
 __all__ = [
     "Addon",
@@ -37,7 +37,7 @@ _CRAWL_MODULES = {
     "RobotsDisallowed": "exceptions",
     "RobotsTxtMiddleware": "middleware",
     "RobotsUnreachable": "exceptions",
-    "request_skipped": "reporter",
+    "request_skipped": "signals",
 }
 
 

@@ -3,11 +3,14 @@
 from typing import Any
 
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as BuiltInMiddleware
+from scrapy.pqueues import DownloaderAwarePriorityQueue
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings
+from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
 from scrapy_rfc9309.crawl.components import entries
-from scrapy_rfc9309.crawl.middleware import RequeuePipeline, RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
 
 
 class Addon:
@@ -23,7 +26,16 @@ class Addon:
             _put(middlewares, "scrapy_rfc9309.RobotsTxtMiddleware", position)
         for key in {*built_in, global_object_name(BuiltInMiddleware)}:
             _put(middlewares, key, None)
-        _put(settings["ITEM_PIPELINES"], global_object_name(RequeuePipeline), 0)
+        if settings.getbool("ROBOTSTXT_OBEY"):
+            _speed_up_priority_queue(settings)
+
+
+def _speed_up_priority_queue(settings: Settings) -> None:
+    name = "SCHEDULER_PRIORITY_QUEUE"
+    is_left_alone = settings.getpriority(name) == SETTINGS_PRIORITIES["default"]
+    if is_left_alone and load_object(settings[name]) is DownloaderAwarePriorityQueue:
+        # As a default, so that it gives way to whatever is set later.
+        settings.set(name, global_object_name(RotatingPriorityQueue), "default")
 
 
 def _put(components: BaseSettings, key: Any, position: int | None) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from scrapy.settings import BaseSettings
-from scrapy.utils.misc import load_object
 
+from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.robots import product_token
@@ -33,8 +33,8 @@ class Config:
     policy: Policy
     store: str | None
     fetch_timeout: float
-    hold_timeout: float
-    max_held: int
+    holding: HoldPolicy
+    max_held: int | None
     obey_crawl_delay: bool
     max_crawl_delay: float
     cache_size: int
@@ -47,7 +47,7 @@ class Config:
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> "Config":
-        """Raises ValueError, naming the setting, for a senseless value."""
+        """Raises ValueError, naming the setting, for an invalid value."""
         _warn_of_unknown_settings(settings)
         read, default = _Reader(settings), Policy()
         return cls(
@@ -62,8 +62,8 @@ class Config:
             ),
             store=read.text("STORE"),
             fetch_timeout=read.seconds("FETCH_TIMEOUT", 30, zero=False),
-            hold_timeout=read.seconds("HOLD_TIMEOUT", 300),
-            max_held=read.count("MAX_HELD", 500 if scheduler_is_shared(settings) else 50_000, 0),
+            holding=read.holding("HOLD_TIMEOUT"),
+            max_held=read.count("MAX_HELD", 0, 0) if read.is_set("MAX_HELD") else None,
             obey_crawl_delay=read.switch("OBEY_CRAWL_DELAY", True),
             max_crawl_delay=read.seconds("MAX_CRAWL_DELAY", 60),
             cache_size=read.count("CACHE_SIZE", 10_000, 1),
@@ -76,23 +76,9 @@ class Config:
         )
 
 
-def scheduler_is_shared(settings: BaseSettings) -> bool:
-    return _scheduler_comes_from(settings, "scrapy_redis.")
-
-
-def scheduler_is_persistent(settings: BaseSettings) -> bool:
-    if scheduler_is_shared(settings):
-        return settings.getbool("SCHEDULER_PERSIST")
-    return bool(settings["JOBDIR"]) and _scheduler_comes_from(settings, "scrapy.core.scheduler.S")
-
-
-def _scheduler_comes_from(settings: BaseSettings, prefix: str) -> bool:
-    ancestry = load_object(settings["SCHEDULER"]).__mro__
-    return any(f"{cls.__module__}.{cls.__name__}".startswith(prefix) for cls in ancestry)
-
-
 def _warn_of_unknown_settings(settings: BaseSettings) -> None:
-    known = {field.name.upper() for field in (*fields(Config), *fields(Policy))} - {"POLICY"}
+    known = {field.name.upper() for field in (*fields(Config), *fields(Policy))}
+    known = known - {"POLICY", "HOLDING"} | {"HOLD_TIMEOUT"}
     for name in map(str, settings):
         if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) not in known:
             close = difflib.get_close_matches(name.removeprefix(_PREFIX).upper(), known, n=1)
@@ -111,31 +97,40 @@ class _Reader:
         if not 0 <= value <= most or (value == 0 and not zero):
             least = "0 or more" if zero else "above 0"
             limit = f" and at most {most:.0f}" if value > most else ""
-            raise self._senseless(name, f"a number of seconds, {least}{limit}")
+            raise self._invalid(name, f"a number of seconds, {least}{limit}")
         return value
+
+    def is_set(self, name: str) -> bool:
+        return self._settings.get(_PREFIX + name) is not None
+
+    def holding(self, name: str) -> HoldPolicy:
+        if not self.is_set(name):
+            return HoldPolicy()
+        timeout = self.seconds(name, 0)
+        return HoldPolicy(timeout, dead_timeout=timeout)
 
     def count(self, name: str, default: int, least: int) -> int:
         value = self._number(name, default)
         if not value.is_integer() or value < least:
-            raise self._senseless(name, f"a whole number, {least} or more")
+            raise self._invalid(name, f"a whole number, {least} or more")
         return int(value)
 
     def switch(self, name: str, default: bool) -> bool:
         word = str(self._settings.get(_PREFIX + name, default)).strip().lower()
         if word not in ("true", "1", "false", "0"):
-            raise self._senseless(name, "True or False")
+            raise self._invalid(name, "True or False")
         return word in ("true", "1")
 
     def text(self, name: str) -> str | None:
         value = self._settings.get(_PREFIX + name, "")
         if not isinstance(value, str | Path):
-            raise self._senseless(name, "text")
+            raise self._invalid(name, "text")
         return str(value).strip() or None
 
     def days(self, name: str, default: float) -> float:
         value = self._number(name, default)
         if not 0 < value <= _LONGEST_DURATION / DAY:
-            raise self._senseless(name, "a number of days, above 0 and at most 36500")
+            raise self._invalid(name, "a number of days, above 0 and at most 36500")
         return value
 
     def mapping_or_path(self, name: str) -> Mapping[str, object] | Path:
@@ -143,19 +138,19 @@ class _Reader:
         if isinstance(value, Mapping):
             return value
         if not isinstance(value, str | Path):
-            raise self._senseless(name, "a dict, or the path of a JSON file")
+            raise self._invalid(name, "a dict, or the path of a JSON file")
         if not str(value).lstrip().startswith("{"):
             return Path(str(value).strip()).expanduser()
         try:
             return self._settings.getdict(_PREFIX + name)  # from the command line
         except ValueError as error:
-            raise self._senseless(name, f"valid JSON ({error})") from None
+            raise self._invalid(name, f"valid JSON ({error})") from None
 
     def agents(self, name: str) -> tuple[str, ...]:
         expected = 'crawler names, such as ["Googlebot"]'
         agents = self.names(name, (), expected)
         if not all(map(product_token, agents)):
-            raise self._senseless(name, f"a list of {expected}")
+            raise self._invalid(name, f"a list of {expected}")
         return agents
 
     def names(self, name: str, default: tuple[str, ...], expected: str) -> tuple[str, ...]:
@@ -163,13 +158,13 @@ class _Reader:
         if isinstance(value, str):
             value = re.findall(r"[^,\s][^,]*", value)
         if not isinstance(value, list | tuple | set) or not all(isinstance(v, str) for v in value):
-            raise self._senseless(name, f"a list of {expected}")
+            raise self._invalid(name, f"a list of {expected}")
         return tuple(word.strip() for word in value)
 
     def export_path(self, name: str) -> Path | None:
         path = self.text(name)
         if path and not path.lower().endswith((".jsonl", ".csv")):
-            raise self._senseless(name, "a path that ends in .jsonl or .csv")
+            raise self._invalid(name, "a path that ends in .jsonl or .csv")
         return Path(path).expanduser() if path else None
 
     def _number(self, name: str, default: float) -> float:
@@ -179,6 +174,6 @@ class _Reader:
         except (TypeError, ValueError, OverflowError):
             return math.nan
 
-    def _senseless(self, name: str, expected: str) -> ValueError:
+    def _invalid(self, name: str, expected: str) -> ValueError:
         value = self._settings[_PREFIX + name]
         return ValueError(f"{_PREFIX}{name} must be {expected}, not {value!r}")

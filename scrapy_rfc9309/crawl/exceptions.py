@@ -5,7 +5,7 @@ from typing import Any
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.origins.wording import failure
+from scrapy_rfc9309.origins.wording import deciding_line, failure, printable
 
 
 class _Refusal(IgnoreRequest):
@@ -21,7 +21,9 @@ class RobotsDisallowed(_Refusal):
     """A rule forbids the URL."""
 
     def __init__(self, decision: Decision) -> None:
-        super().__init__(decision, "Forbidden by robots.txt")  # Scrapy's words, to the letter
+        line = "" if decision.verdict is None else f", by {deciding_line(decision.verdict)}"
+        # It begins with Scrapy's words, for errbacks that look for them.
+        super().__init__(decision, f"Forbidden by robots.txt: {printable(decision.url)}{line}")
 
 
 class RobotsUnreachable(_Refusal):

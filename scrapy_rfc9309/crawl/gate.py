@@ -1,194 +1,138 @@
-"""Lets a request through, refuses it, or has it wait; and moves those that wait."""
+"""The two questions about a request: must it wait, and what does robots.txt say of it?
 
-import logging
+The scheduler and the middleware both ask here. Acting on the answers is their business.
+"""
+
 import time
+from collections.abc import Callable
 
 from scrapy import Request
 
 from scrapy_rfc9309.crawl.agents import Agents
-from scrapy_rfc9309.crawl.cache import OriginCache, OriginState
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
-from scrapy_rfc9309.crawl.holding import Holding
+from scrapy_rfc9309.crawl.fetching.updater import Updater
 from scrapy_rfc9309.crawl.http_cache import HttpCache
-from scrapy_rfc9309.crawl.line import Line, Waiter
-from scrapy_rfc9309.crawl.pacing import Pacer
-from scrapy_rfc9309.crawl.reporter import Reporter
-from scrapy_rfc9309.crawl.room import WaitingRoom
-from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.ticket import Ticket
-from scrapy_rfc9309.crawl.updater import Updater
-from scrapy_rfc9309.origins.decision import Decision, decide
-from scrapy_rfc9309.origins.policy import Basis
-from scrapy_rfc9309.robots import CrawlDelay, Verdict, product_token
-
-logger = logging.getLogger("scrapy_rfc9309")
+from scrapy_rfc9309.crawl.recording.notices import Notices
+from scrapy_rfc9309.crawl.visit import Visit
+from scrapy_rfc9309.crawl.waiting.holds import Holds
+from scrapy_rfc9309.crawl.waiting.pacer import Pacer
+from scrapy_rfc9309.crawl.waiting.wait import Wait
+from scrapy_rfc9309.origins.decision import Decision
+from scrapy_rfc9309.origins.standing import Standing
+from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.robots import CrawlDelay, product_token
 
 
 class Gate:
     def __init__(
         self,
-        engine: Engine,
         config: Config,
-        store: StoreLink,
-        reporter: Reporter,
-        can_requeue: bool,
+        agents: Agents,
+        http_cache: HttpCache,
+        updater: Updater,
+        holds: Holds,
+        pacer: Pacer,
+        notices: Notices,
     ) -> None:
-        self._engine = engine
         self._config = config
-        self._store = store
-        self._reporter = reporter
-        self._agents = Agents(engine.crawler)
-        self._cache = OriginCache(config.cache_size)
-        self._http_cache = HttpCache(engine.crawler)
-        self.room = WaitingRoom(engine, config.max_held, self._attend)
-        self.updater = Updater(engine, config, store, self._agents, self._needs, self._updated)
-        self.pacer = Pacer(engine, config, store, self._attend_soon)
-        self.holding = Holding(engine, config, self.room, self.updater, can_requeue)
+        self._agents = agents
+        self._http_cache = http_cache
+        self._updater = updater
+        self._holds = holds
+        self._pacer = pacer
+        self._notices = notices
 
-    async def admit(
-        self, request: Request, origin: str, ticket: Ticket | None, *, downloaded: bool = False
-    ) -> bool:
-        """Return True if the request may go and False if it is set aside, or raise a refusal.
+    def visit(self, request: Request) -> Visit | None:
+        """None for a request that is not ours to check. Raises ValueError for a hopeless URL."""
+        if request.meta.get("dont_obey_robotstxt") or not (origin := origin_of(request.url)):
+            return None
+        agent = self._agents.of(request)
+        return Visit(request, agent, self._updater.state_of(origin, product_token(agent)))
 
-        `downloaded` is for a page that has come already, and is only checked.
+    @property
+    def slows_any(self) -> bool:
+        return bool(self._pacer)
+
+    def slows(self, origin: str) -> bool:
+        return origin in self._pacer
+
+    @property
+    def paced_downloads(self) -> int:
+        return self._pacer.downloads
+
+    def wait_for(
+        self,
+        visit: Visit,
+        *,
+        is_next: bool = True,
+        can_keep: bool = False,
+        cause: Callable[[], Request] | None = None,
+    ) -> Wait | None:
+        """None if the request can be sent or refused now. Otherwise, start what it waits for.
+
+        Only a request that `is_next` gets a turn. `can_keep` says that its queue outlives the
+        crawl, and `cause` gives the request on which a fetch is modelled, if not this one.
         """
-        agent = self._agents.of(request)
-        state = self._cache.get(origin)
-        while True:
-            called = ticket is not None and ticket.called
-            if called and (line := self.room.lines.get(origin)) is not None:
-                line.next_call = 0.0  # if it does not take its turn, the next one may
-                self.room.attend_in(0, line)
-            if self._http_cache.is_replay and await self._replayed(request, state, agent):
-                return True
-            if not state.is_current() and not self._engine.closing:
-                await self.updater.wait_briefly(state, request)
+        state = visit.state
+        is_current = state.is_current()
+        if is_current and state.standing.basis != "stopped":
+            return self._wait_for_pace(visit, is_next)
+        if self.is_replayed(visit):
+            return None
+        if is_current:
+            wait = self._holds.wait_for(state, can_keep=can_keep)
+            if wait is None or wait.reason != "fetch":
+                return wait
+        self._updater.start(state, cause() if cause else visit.request, force=is_current)
+        # Without asyncio, an update from a local store is over by now.
+        if state.is_current():
+            return self.wait_for(visit, is_next=is_next, can_keep=can_keep, cause=cause)
+        return Wait(state, "fetch", patience=self._updater.patience_left(state))
 
-            if not state.is_current():
-                pass
-            elif state.basis != "stopped":
-                self._obey(request, state, agent, state.basis)
-                delay = None if downloaded else self.pacer.asked_delay(state, agent)
-                if delay is None or await self._has_turn(request, state, delay, called):
-                    self._store.count_request(origin, product_token(agent))
-                    return True
-            elif self.holding.refuses(state, ticket):
-                decision = decide(request.url, agent, origin, state.record, "stopped", None)
-                self._reporter.skip(request, state, decision, "unreachable")
-                raise RobotsUnreachable(decision)
+    def _wait_for_pace(self, visit: Visit, is_next: bool) -> Wait | None:
+        delay = self._asked_delay(visit)
+        if visit.redirected_from or not (delay or visit.origin in self._pacer):
+            return None
+        if not self.allows(visit) or self._http_cache.will_answer_or_drop(visit.request):
+            return None  # it will not reach the site
+        gap = min(delay.seconds, self._config.max_crawl_delay) if delay else 0.0
+        wait = self._pacer.wait_for(visit, gap, is_next=is_next)
+        if delay and wait and wait.reason == "pace" and not wait.patience:
+            self._notices.slowed(visit.origin, delay, gap)
+        return wait
 
-            ticket = ticket or Ticket()
-            ticket.direct |= downloaded
-            if not await self.room.wait(request, state, ticket):
-                return False
+    def _asked_delay(self, visit: Visit) -> CrawlDelay | None:
+        config = self._config
+        if not (config.obey_crawl_delay and config.max_crawl_delay):
+            return None
+        delay = visit.state.standing.robots.pace(visit.agent, config.fallback_agents)
+        return delay if delay and delay.seconds else None
 
-    def _obey(self, request: Request, state: OriginState, agent: str, basis: Basis) -> None:
-        verdict = self._verdict(request, state, agent)
-        if not verdict.allowed:
-            decision = decide(request.url, agent, state.origin, state.record, basis, verdict)
-            self._reporter.skip(request, state, decision, "disallowed")
-            raise RobotsDisallowed(decision)
-
-    def _verdict(self, request: Request, state: OriginState, agent: str) -> Verdict:
-        return state.robots.check(request.url, agent, fallback_agents=self._config.fallback_agents)
-
-    async def _replayed(self, request: Request, state: OriginState, agent: str) -> bool:
-        """What never reaches the site needs no fetch: a copy of any age decides, if any."""
-        if state.is_current() and state.basis != "stopped":
+    def is_replayed(self, visit: Visit) -> bool:
+        """What never reaches the site needs no fetch."""
+        if not self._http_cache.is_replay:
             return False
-        if not self._http_cache.will_answer_or_drop(request):
+        if visit.state.is_current() and visit.state.standing.basis != "stopped":
             return False
-        if state.record is None:
-            await self.updater.load(state, request)
-        if state.record:
-            fresh = self._config.policy.basis(state.record, time.time()) == "fresh"
-            self._obey(request, state, agent, "fresh" if fresh else "last_good")
-        return True
+        return self._http_cache.will_answer_or_drop(visit.request)
 
-    async def _has_turn(
-        self, request: Request, state: OriginState, delay: CrawlDelay, called: bool
-    ) -> bool:
-        if self._http_cache.will_answer_or_drop(request):
-            return True
-        line = self.room.lines.get(state.origin)
-        # A queue that ignores priority delivers others before the one that was called.
-        is_next = called or line is None or line.next_call > 0
-        if is_next and await self.pacer.take_turn(state.origin, request, delay):
-            return True
-        self.pacer.announce(state, delay)
-        return False
-
-    def _attend(self, line: Line) -> None:
-        state = line.state
-        if not state.is_current():
-            self.updater.start(state, line.cause_of_fetch())
-        elif state.basis == "stopped":
-            self.room.set_gap(line, None)
-            self._count(line, "robotstxt/held")
-            self.holding.attend(line)
+    async def replay(self, visit: Visit) -> None:
+        """In a replay a stored copy of any age decides, and without one there are no rules."""
+        if visit.state.standing.record is None:
+            await self._updater.load(visit.state, visit.request)
+        record, file = visit.state.standing.record, visit.state.standing.last_good_file
+        if record is None or record.last_good is None:
+            visit.replayed_on = Standing(visit.origin, "no_rules", record)
+        elif self._config.policy.basis(record, time.time()) == "fresh":
+            visit.replayed_on = Standing(visit.origin, "fresh", record, file)
         else:
-            line.held_since = None
-            if self.room.release_while(line, lambda waiter: not self._delay(line, waiter)):
-                self._call_next(line)
+            visit.replayed_on = Standing(visit.origin, "last_good", record, file)
 
-    def _call_next(self, line: Line) -> None:
-        delay, now = self._delay(line, line.head), time.monotonic()
-        assert delay
-        gap = self.pacer.gap(delay)
-        self.room.set_gap(line, gap)
-        self._count(line, "robotstxt/paced")
-        wait = max(self.pacer.time_to_turn(line.state.origin), line.next_call - now)
-        if wait <= 0:
-            # It may never come round to this worker, so the next is called after one gap anyway.
-            line.head.ticket.called, line.next_call, wait = True, now + gap, gap
-            self.room.release(line)
-        self.room.attend_in(wait, line)
+    def allows(self, visit: Visit) -> bool:
+        """The same as `decide(visit).allowed`, at a fraction of the cost."""
+        return bool(
+            visit.standing.verdict(visit.request.url, visit.agent, self._config.fallback_agents)
+        )
 
-    def _delay(self, line: Line, waiter: Waiter) -> CrawlDelay | None:
-        return self.pacer.asked_delay(line.state, self._agents.of(waiter.request))
-
-    def _count(self, line: Line, stat: str) -> None:
-        self._engine.stats.inc_value(stat, line.uncounted)
-        line.uncounted = 0
-
-    def _attend_soon(self, origin: str) -> None:
-        if (line := self.room.lines.get(origin)) is not None:
-            self.room.attend_in(0, line)
-
-    def _updated(self, state: OriginState) -> None:
-        self._reporter.basis(state)
-        self._attend_soon(state.origin)
-
-    def _needs(self, origin: str) -> bool:
-        line = self.room.lines.get(origin)
-        return not self._engine.closing or (line is not None and self.room.may_release(line))
-
-    def close(self, *, requeue: bool) -> None:
-        """Hand what still waits to a scheduler that will keep it, or record it as skipped."""
-        self._store.lift_bound()  # RFC9309_MAX_HELD bounds these skips
-        for line in list(self.room.lines.values()):
-            for waiter in self.room.empty(line):
-                try:
-                    if requeue and self._requeue(waiter):
-                        continue
-                except Exception as error:
-                    logger.error("Cannot hand waiting requests back to the queue: %r", error)
-                    requeue = False
-                decision = self._last_decision(waiter.request, line.state)
-                self._reporter.skip(waiter.request, line.state, decision, "closed")
-
-    def _requeue(self, waiter: Waiter) -> bool:
-        stats = self._engine.stats
-        not_on_disk = stats.get_value("scheduler/unserializable")
-        self.room.schedule(waiter.request, Ticket(waiter.ticket.since))
-        if stats.get_value("scheduler/unserializable") != not_on_disk:
-            return False
-        stats.inc_value("robotstxt/requeued")
-        return True
-
-    def _last_decision(self, request: Request, state: OriginState) -> Decision:
-        agent = self._agents.of(request)
-        verdict = None if state.basis == "stopped" else self._verdict(request, state, agent)
-        return decide(request.url, agent, state.origin, state.record, state.basis, verdict)
+    def decide(self, visit: Visit) -> Decision:
+        return visit.standing.decide(visit.request.url, visit.agent, self._config.fallback_agents)

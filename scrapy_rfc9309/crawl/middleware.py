@@ -1,32 +1,25 @@
-"""The downloader middleware: Scrapy's hooks, and the life of everything behind them."""
+"""The downloader middleware: the last check before the wire, which enforces the gate's answers."""
 
-import atexit
 import logging
-import time
-from dataclasses import replace
+from typing import NoReturn
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as BuiltInMiddleware
-from scrapy.exceptions import NotConfigured
+from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.settings import BaseSettings, default_settings
-from scrapy.utils.asyncio import create_looping_call
 
 from scrapy_rfc9309.crawl.components import is_enabled
-from scrapy_rfc9309.crawl.config import Config, scheduler_is_persistent
-from scrapy_rfc9309.crawl.engine import Engine, in_one_shot_command
-from scrapy_rfc9309.crawl.fetching.fetcher import FETCH_KEY
-from scrapy_rfc9309.crawl.gate import Gate
-from scrapy_rfc9309.crawl.reporter import Reporter
-from scrapy_rfc9309.crawl.status import log_waiting
-from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.store_place import open_configured_store
-from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.engine import FETCH_KEY, Recalled
+from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
+from scrapy_rfc9309.crawl.parts import Parts
+from scrapy_rfc9309.crawl.visit import REDIRECTED_KEY, Visit
+from scrapy_rfc9309.crawl.waiting.wait import Wait
+from scrapy_rfc9309.origins.decision import Cause
 
 logger = logging.getLogger("scrapy_rfc9309")
-
-_TICK = 0.25
 
 
 class RobotsTxtMiddleware:
@@ -35,112 +28,82 @@ class RobotsTxtMiddleware:
         if not settings.getbool("ROBOTSTXT_OBEY"):
             raise NotConfigured("ROBOTSTXT_OBEY is off, so robots.txt is not obeyed")
         config = Config.from_settings(settings)
-        if one_shot := in_one_shot_command():
-            config = replace(config, hold_timeout=0, max_held=0)
-        can_requeue = is_enabled(settings, "ITEM_PIPELINES", RequeuePipeline)
-        _warn_of_set_up(settings, can_requeue)
-
-        self._engine = Engine(crawler)
-        self._store = StoreLink(open_configured_store(config.store), self._engine.stats)
-        if one_shot:
-            atexit.register(self._store.write_at_exit)
-        self._reporter = Reporter(self._engine, config, self._store)
-        self._gate = Gate(self._engine, config, self._store, self._reporter, can_requeue)
-        self._status_interval = settings.getfloat("LOGSTATS_INTERVAL") or 60.0
-        self._status_at = time.monotonic() + self._status_interval
-        crawler.signals.connect(self._spider_opened, signals.spider_opened)
-        crawler.signals.connect(self._gate.holding.spider_idle, signals.spider_idle)
-        crawler.signals.connect(self._spider_closed, signals.spider_closed)
+        _warn_of_set_up(settings)
+        self._parts = Parts(crawler, config)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> "RobotsTxtMiddleware":
         return cls(crawler)
 
     async def process_request(self, request: Request) -> Request | None:
-        gate = self._gate
-        ticket = gate.room.take_back(request)
-        origin = None if request.meta.get("dont_obey_robotstxt") else origin_of(request.url)
-        if origin and not await gate.admit(request, origin, ticket):
-            return request
-        gate.holding.pages += FETCH_KEY not in request.meta
+        parts = self._parts
+        if visit := parts.gate.visit(request):
+            if wait := parts.gate.wait_for(visit):
+                if not (parts.scheduler and parts.scheduler.has_handed_out(request)):
+                    await self._wait_here(visit, wait, request)
+                elif wait := await parts.lobby.wait_briefly(request, wait):
+                    parts.scheduler.expect_back(visit, wait)
+                    return request
+            await self._enforce(visit)
+        if parts.scheduler:
+            parts.scheduler.note_passed(request)
+        if FETCH_KEY not in request.meta:
+            parts.holds.note_page()
         return None
+
+    async def _wait_here(self, visit: Visit, wait: Wait, in_downloader: Request) -> None:
+        parts = self._parts
+        with parts.engine.uncounted(in_downloader):
+            cut_short = await parts.lobby.wait_out(visit.request, wait)
+        if cut_short and cut_short.reason != "outage":
+            parts.skips.add(visit.request, parts.gate.decide(visit), "closed")
+            raise IgnoreRequest("The crawl closed while the request waited for its origin")
+
+    async def _enforce(self, visit: Visit) -> None:
+        gate = self._parts.gate
+        if gate.is_replayed(visit):
+            await gate.replay(visit)
+        if not gate.allows(visit):
+            self._refuse(visit)
+        if not visit.redirected_from:
+            self._parts.store.count_request(visit.origin, visit.state.crawler)
+
+    def _refuse(self, visit: Visit) -> NoReturn:
+        parts, decision = self._parts, self._parts.gate.decide(visit)
+        is_stopped = decision.verdict is None
+        if is_stopped:
+            parts.holds.note_lost_request(visit.state)
+        cause: Cause = "unreachable" if is_stopped else "disallowed"
+        if visit.redirected_from:
+            cause = "discarded"
+        parts.skips.add(visit.request, decision, cause, visit.redirected_from)
+        raise RobotsUnreachable(decision) if is_stopped else RobotsDisallowed(decision)
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        if not isinstance(exception, Recalled):
+            return None
+        scheduler, visit = self._parts.scheduler, self._parts.gate.visit(request)
+        if visit and scheduler and scheduler.has_handed_out(request):
+            scheduler.expect_back(visit, Wait(visit.state, "pause"))
+        return request
 
     async def process_response(self, request: Request, response: Response) -> Response:
         """Check where a download handler that follows redirects itself has ended up."""
-        if (
-            response.url != request.url
-            and response.url != request.url.partition("#")[0]
-            and not request.meta.get("dont_obey_robotstxt")
-            and (origin := origin_of(response.url))
-        ):
-            await self._gate.admit(request.replace(url=response.url), origin, None, downloaded=True)
+        if response.url != request.url and response.url != request.url.partition("#")[0]:
+            meta = {**request.meta, REDIRECTED_KEY: request.url}
+            landed = request.replace(url=response.url, meta=meta)
+            if visit := self._parts.gate.visit(landed):
+                if wait := self._parts.gate.wait_for(visit):
+                    await self._wait_here(visit, wait, request)
+                await self._enforce(visit)
         return response
 
-    def _spider_opened(self) -> None:
-        self._ticker = create_looping_call(self._tick)
-        self._ticker.start(_TICK, now=False)
 
-    def _tick(self) -> None:
-        gate, now = self._gate, time.monotonic()
-        self._store.tick()
-        gate.holding.note_activity()
-        gate.room.tick()
-        self._engine.stats.set_value("robotstxt/waiting", gate.room.waiting)
-        if now >= self._status_at:
-            self._status_at = now + self._status_interval
-            gate.pacer.forget_idle()
-            if lines := gate.room.lines.values():
-                log_waiting(lines, gate.holding.deadline, self._engine.crawler.spider)
-
-    def _before_scheduler_closes(self) -> None:
-        self._gate.close(requeue=self._gate.holding.requeues)
-
-    async def _spider_closed(self) -> None:
-        if hasattr(self, "_ticker") and self._ticker.running:
-            self._ticker.stop()
-        self._gate.close(requeue=False)
-        stats = self._engine.stats
-        stats.set_value("robotstxt/waiting", 0)
-        if skipped := stats.get_value("robotstxt/skipped_at_close"):
-            logger.warning(
-                "%d request(s) were still waiting when the crawl closed, and are recorded as "
-                "skipped. A persistent scheduler (JOBDIR) keeps those that can be serialised.",
-                skipped,
-                extra={"spider": self._engine.crawler.spider},
-            )
-        await self._gate.updater.finish()
-        self._reporter.close()
-        await self._store.close()
-
-
-class RequeuePipeline:
-    """Touches no item. A pipeline's `close_spider` is the last hook before the scheduler closes."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> "RequeuePipeline":
-        return cls(crawler)
-
-    def close_spider(self) -> None:
-        if middleware := self._crawler.get_downloader_middleware(RobotsTxtMiddleware):
-            middleware._before_scheduler_closes()
-
-
-def _warn_of_set_up(settings: BaseSettings, can_requeue: bool) -> None:
-    advice = 'Set ADDONS = {"scrapy_rfc9309.Addon": 100}.'
+def _warn_of_set_up(settings: BaseSettings) -> None:
     if is_enabled(settings, "DOWNLOADER_MIDDLEWARES", BuiltInMiddleware):
         logger.warning(
             "Scrapy's own robots.txt middleware, or a subclass of it, is on as well. It fetches "
-            "every file again and drops requests without a record. Take it out. %s",
-            "" if can_requeue else advice,
+            "every file again and drops requests without a record. Take it out."
         )
     elif settings["ROBOTSTXT_PARSER"] != default_settings.ROBOTSTXT_PARSER:
         logger.info("ROBOTSTXT_PARSER has no effect: scrapy-rfc9309 uses its own parser")
-    if not can_requeue and scheduler_is_persistent(settings):
-        logger.warning(
-            "Without the add-on, requests that are held or paced when the crawl closes cannot go "
-            "back to the queue, and are recorded as skipped. %s",
-            advice,
-        )

@@ -46,23 +46,35 @@ class Found:
 class StoreLink:
     """Without a store, or while it fails, reads find nothing and every lease is granted."""
 
-    def __init__(self, store: Store | None, stats: StatsCollector) -> None:
+    def __init__(
+        self,
+        store: Store | None,
+        stats: StatsCollector,
+        keep_days: float,
+        is_closing: Callable[[], bool],
+    ) -> None:
         self._store = store
+        self._keep_days = keep_days
+        self._is_closing = is_closing
         self._stats = stats
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="rfc9309-store")
         self._jobs_in_thread = 0
         self._impatient: Store | None = None
         with suppress(StoreError):
             self._impatient = store.impatient() if store else None
-        self._batch = Batch()
+        self._batch = Batch(keep_days=keep_days)
         self._batch_bytes = 0
-        self._is_bounded = True
         self._unwritten: Batch | None = None
         self._kept_leases: dict[str, Lease] = {}
         self._lease_changes: dict[str, tuple[Lease, float]] = {}  # with the time it should end
         self._writing = self._failing = self._warned = False
         self._read_at = self._write_at = self._renew_at = self._prune_at = 0.0
         self._skips_since_prune = 0
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other processes may be using the store just now."""
+        return self._store is not None and not self._failing
 
     async def look_up(
         self,
@@ -87,17 +99,16 @@ class StoreLink:
 
         return await self._ask(read, Found(), may_overtake=True)
 
+    async def pauses(self) -> dict[str, float]:
+        return await self._ask(lambda store: store.pauses(time.time()), {}, may_overtake=True)
+
     async def lease(self, lease: Lease) -> float:
+        self._lease_changes.pop(lease.name, None)
         return await self._ask(lambda store: 0.0 if self._failing else store.lease(lease), 0.0)
 
     def keep(self, lease: Lease) -> None:
         """Renew a lease until it is released."""
         self._kept_leases[lease.name] = lease
-
-    def extend(self, lease: Lease, seconds: float) -> None:
-        """Keep a lease that was taken for `seconds`, on the longer terms of `lease`."""
-        self.keep(lease)
-        self._change(lease, urgent=seconds < _SURE_TO_BE_WRITTEN)
 
     def release(self, lease: Lease, after: float = 0.0) -> None:
         """Give a lease back, no sooner than the writes made under it."""
@@ -109,7 +120,6 @@ class StoreLink:
         if self._store is None or self._failing:
             return
         if urgent:
-            self._lease_changes.pop(lease.name, None)
             spawn(self.lease(lease))
         else:
             self._lease_changes[lease.name] = lease, time.monotonic() + lease.seconds
@@ -123,19 +133,21 @@ class StoreLink:
             self._batch.skips.append(skip)
             self._skips_since_prune += 1
 
+    def add_pause(self, origin: str, until: float) -> None:
+        if self._store:
+            self._batch.pauses[origin] = until
+            self.tick()
+
     def count_request(self, origin: str, crawler: str) -> None:
         requests = self._batch.requests
         if self._store and len(requests) < _MAX_COUNTED_ORIGINS:
             requests[origin, crawler] += 1
 
-    def lift_bound(self) -> None:
-        """For a close, which gives the buffer no time to drain."""
-        self._is_bounded = False
-
     def _has_room(self, size: int) -> bool:
         if self._store is None:
             return False
-        if self._is_bounded and self._batch_bytes >= _BUFFER_BYTES:
+        # A close gives the buffer no time to drain.
+        if self._batch_bytes >= _BUFFER_BYTES and not self._is_closing():
             self._stats.inc_value("robotstxt/store/dropped")
             return False
         self._batch_bytes += size + _ENTRY_BYTES
@@ -154,7 +166,7 @@ class StoreLink:
             spawn(self._write_and_prune(self._store))
 
     def _write_is_due(self, now: float) -> bool:
-        if self._batch.fetches or self._batch.skips or self._lease_changes:
+        if self._batch.fetches or self._batch.skips or self._batch.pauses or self._lease_changes:
             return True
         return self._has_unwritten() and now >= self._write_at + _COUNTS_INTERVAL
 
@@ -179,7 +191,8 @@ class StoreLink:
 
     async def _write(self, store: Store) -> None:
         if self._unwritten is None:
-            self._unwritten, self._batch, self._batch_bytes = self._batch, Batch(), 0
+            self._unwritten, self._batch_bytes = self._batch, 0
+            self._batch = Batch(keep_days=self._keep_days)
         batch, changes, self._lease_changes = self._unwritten, self._lease_changes, {}
         await self._in_thread(lambda: _write(store, batch, changes.values()))
         self._unwritten = None

@@ -53,7 +53,14 @@ class Decision:
 
 
 def decide(
-    url: str, agent: str, origin: str, record: Record | None, basis: Basis, verdict: Verdict | None
+    url: str,
+    agent: str,
+    origin: str,
+    record: Record | None,
+    basis: Basis,
+    verdict: Verdict | None,
+    *,
+    site: SiteRule | None = None,
 ) -> Decision:
     """Join a verdict with the fetch behind it: the copy in use, else the failed attempt."""
     fetch = None
@@ -70,6 +77,7 @@ def decide(
         error=fetch.error if fetch else None,
         fetched_at=fetch.at if fetch else None,
         version=fetch.version if fetch else None,
+        site=site,
     )
 
 

@@ -40,3 +40,15 @@ def worker(tmp_path):
     for started in workers:
         started.process.kill()
         started.process.wait()
+
+
+@pytest.fixture
+def fleet(redis_server):
+    """The settings of a worker in a scrapy-redis fleet."""
+    return {
+        "RFC9309_STORE": redis_server.url,
+        "REDIS_URL": redis_server.url,
+        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
+        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+        "SCHEDULER_PERSIST": True,
+    }

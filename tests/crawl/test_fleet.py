@@ -1,21 +1,18 @@
+import json
 import signal
+import time
+from contextlib import suppress
 
 import pytest
+import redis
 
 from scrapy_rfc9309.origins.record import DAY
+from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, seed
 from tests.support.web import hang, in_turn, reply, wait_until
 
-
-@pytest.fixture
-def fleet(redis_server):
-    return {
-        "RFC9309_STORE": redis_server.url,
-        "REDIS_URL": redis_server.url,
-        "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
-        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
-        "SCHEDULER_PERSIST": True,
-    }
+SLOW = "User-agent: *\nCrawl-delay: 60"
+FIFO = {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue"}
 
 
 def test_three_workers_fetch_once_and_keep_the_delay_between_them(site, worker, fleet):
@@ -43,56 +40,127 @@ def test_killing_the_lease_holder_stalls_nobody_for_good(site, worker, redis_ser
     assert web.pages == ["/b"]
 
 
-def test_a_worker_takes_no_more_than_its_cap_and_hands_it_back(site, worker, fleet, redis_server):
-    web = site(503)
-    first = worker(web.urls(700), LOGSTATS_INTERVAL=0.2, **fleet)
-    wait_until(lambda: "516 request(s)" in first.log)
-    wait_until(lambda: redis_server.client.zcard("worker:requests") == 700 - 516)
-    first.process.send_signal(signal.SIGINT)
-    assert first.finish().stats["robotstxt/requeued"] == 516
-    assert redis_server.client.zcard("worker:requests") == 700
+def queued(redis_server):
+    """How many requests are in scrapy-redis's queue, and in ours."""
+    client = redis_server.client
+    ours = sum(map(client.zcard, client.keys("worker:requests:rfc9309:*")))
+    is_list = client.type("worker:requests") == b"list"
+    return (client.llen if is_list else client.zcard)("worker:requests"), ours
+
+
+@pytest.mark.parametrize("settings", [{}, FIFO])
+def test_an_outage_at_the_head_of_the_queue_keeps_no_healthy_page_waiting(
+    site, worker, fleet, redis_server, settings
+):
+    down, healthy = site(503), site(RULES)
+    run = worker([*down.urls(2000), *healthy.urls(200)], **fleet, **settings)
+    wait_until(lambda: len(healthy.pages) == 200 and queued(redis_server) == (0, 2000))
+    assert (down.pages, run.events("failure"), run.process.poll()) == ([], [], None)
+
+
+@pytest.mark.parametrize(
+    ("robots", "signals"),
+    [
+        pytest.param(SLOW, [signal.SIGKILL], id="kill -9 while paced"),
+        pytest.param(503, [signal.SIGINT, signal.SIGTERM], id="two Ctrl-C while held"),
+        pytest.param(503, [signal.SIGINT], id="one Ctrl-C while held"),
+    ],
+)
+def test_a_worker_that_is_ended_loses_no_waiting_request(
+    site, worker, fleet, redis_server, robots, signals
+):
+    web = site(robots)
+    first = worker(web.urls(400), **fleet)
+    wait_until(lambda: queued(redis_server) == (0, 400 - len(web.pages)))
+    for number in signals:
+        first.process.send_signal(number)
+    first.process.wait(60)
 
     web.robots = RULES
-    second = worker(**fleet).finish()
-    assert len(web.pages) == len(set(web.pages)) == 700
+    second = worker(RFC9309_OBEY_CRAWL_DELAY=False, **fleet).finish()
+    assert sorted(map(web.url, web.pages)) == sorted(web.urls(400))
     assert {(page["priority"], page["filtered"]) for page in second.events("page")} == {(3, True)}
+    assert redis_server.client.keys("worker:requests*") == []
 
 
-def test_an_outage_that_fills_the_cap_ends_the_crawl_after_other_work(
+def test_a_running_worker_takes_over_the_waiting_requests_of_a_killed_one(
+    site, worker, fleet, redis_server
+):
+    down, slow = site(503), site(SLOW)
+    survivor = worker(slow.urls(2), RFC9309_RETRY_DELAY=0.2, **fleet)
+    wait_until(lambda: slow.pages)
+    killed = worker(down.urls(50), RFC9309_RETRY_DELAY=0.2, **fleet)
+    wait_until(lambda: queued(redis_server) == (0, 51))
+    killed.process.kill()
+    down.robots = RULES
+    wait_until(lambda: len(survivor.events("page")) == 51)
+    assert sorted(map(down.url, down.pages)) == sorted(down.urls(50))
+
+
+def test_a_crawl_lost_to_an_outage_closes_after_other_work_and_keeps_its_requests(
     site, worker, fleet, redis_server
 ):
     down, healthy = site(503), site(RULES)
     seed(fleet["RFC9309_STORE"], down.origin, (2 * DAY, RULES))
-    fifo = {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue"}
     limits = {"RFC9309_MAX_HELD": 5, "RFC9309_HOLD_TIMEOUT": 1}
-    run = worker(down.urls(60) + healthy.urls(10), **limits, **fifo, **fleet).finish()
+    run = worker(down.urls(60) + healthy.urls(10), **limits, **FIFO, **fleet).finish()
     assert (len(healthy.pages), run.events("failure")) == (10, [])
     assert run.stats["finish_reason"] == "robotstxt_unreachable"
-    assert redis_server.client.llen("worker:requests") == 60
+    assert queued(redis_server) == (0, 60)
 
 
-def test_pacing_keeps_moving_in_a_queue_that_ignores_priority(site, worker, fleet):
-    web = site("User-agent: *\nCrawl-delay: 0.2")
-    fifo = {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue"}
-    run = worker(web.urls(300), RFC9309_MAX_HELD=5, CLOSESPIDER_PAGECOUNT=9, **fifo, **fleet)
-    assert run.finish().stats["scheduler/dequeued/redis"] < 100
-    assert min(web.gaps) >= 0.2
+def test_a_queue_that_does_not_persist_is_emptied_with_a_record(site, worker, fleet, redis_server):
+    run = worker(site(503).urls(30), **{**fleet, "SCHEDULER_PERSIST": False})
+    wait_until(lambda: queued(redis_server) == (0, 30))
+    run.process.send_signal(signal.SIGINT)
+    assert run.finish().stats["robotstxt/skipped_at_close"] == 30
+    assert redis_server.client.keys("worker:requests*") == []
 
 
-@pytest.mark.parametrize("ending", ["Redis is back", "Ctrl-C"])
-def test_waiting_requests_outlast_the_shared_queue_being_down(
-    site, worker, fleet, redis_server, ending
-):
+def test_flush_on_start_empties_the_waiting_queues_too(site, worker, fleet, redis_server):
+    web = site(503)
+    first = worker(web.urls(30), **fleet)
+    wait_until(lambda: queued(redis_server) == (0, 30))
+    first.process.kill()
+    web.robots = RULES
+    worker([web.url("/new")], SCHEDULER_FLUSH_ON_START=True, **fleet).finish()
+    assert web.pages == ["/new"]
+
+
+def test_waiting_requests_outlast_redis_being_down(site, worker, fleet, redis_server):
     web = site("User-agent: *\nCrawl-delay: 1")
-    run = worker(web.urls(5), LOGSTATS_INTERVAL=0.1, **fleet)
-    wait_until(lambda: "4 request(s)" in run.log)
-    redis_server.stop()
-    wait_until(lambda: "Cannot release waiting requests" in run.log)
-    if ending == "Ctrl-C":
-        run.process.send_signal(signal.SIGINT)
-    else:
-        redis_server.start()
-    run.process.wait(60)
-    skipped = run.stats.get("robotstxt/skipped_at_close", 0)
-    assert len(set(web.pages)) + skipped == 5
-    assert bool(skipped) == (ending == "Ctrl-C")
+    run = worker(web.urls(6), **fleet)
+    wait_until(lambda: web.pages and queued(redis_server) == (0, 6 - len(web.pages)))
+    with suppress(redis.ConnectionError):
+        redis_server.client.shutdown(save=True)
+    wait_until(lambda: "The queues of waiting requests failed" in run.log)
+    redis_server.start()
+    run.process.wait(120)
+    assert sorted(map(web.url, web.pages)) == web.urls(6)
+
+
+@pytest.mark.parametrize("robots", [503, hang, SLOW], ids=["held", "loading", "paced"])
+def test_a_redis_spider_takes_start_urls_while_an_origin_waits(
+    site, worker, fleet, redis_server, robots
+):
+    waiting, healthy = site(robots), site(RULES)
+
+    def feed(urls):
+        redis_server.client.rpush("worker:start_urls", *(json.dumps({"url": u}) for u in urls))
+
+    feed(waiting.urls(40))
+    worker(spider="redis_spider.py", RFC9309_FETCH_TIMEOUT=300, **fleet)
+    wait_until(lambda: queued(redis_server) == (0, 40 - len(waiting.pages)))
+    feed(healthy.urls(100))
+    wait_until(lambda: len(healthy.pages) == 100)
+    assert queued(redis_server)[1] >= 39
+
+
+def test_a_429_pauses_the_whole_fleet(site, worker, store_url):
+    web = site(RULES, {"/first": in_turn(reply(429, headers={"Retry-After": 300}))})
+    other = site(RULES)
+    first = worker([web.url("/first")], RFC9309_STORE=store_url)
+    wait_until(lambda: "pause for 300 s" in first.log and open_store(store_url).pauses(time.time()))
+    second = worker([*web.urls(3), other.url()], RFC9309_STORE=store_url, LOGSTATS_INTERVAL=0.2)
+    wait_until(lambda: other.pages and f"3  {web.origin} asked for a pause" in second.log)
+    assert web.pages == ["/first"]

@@ -79,7 +79,6 @@ async def test_hanging_fetches_do_not_hold_up_other_origins(site):
 
     spider = await crawl(plan, RFC9309_FETCH_TIMEOUT=120, **QUICK)
     assert len(spider.responses) == 140
-    assert spider.crawler.engine.downloader.total_concurrency == 16
 
 
 @ensureDeferred
@@ -152,9 +151,10 @@ async def test_at_the_cap_the_crawl_backs_off_and_loses_nothing(site, caplog, ca
     paced = site("User-agent: *\nCrawl-delay: 0.01")
     spider = await crawl(down.urls(100) + paced.urls(60), RFC9309_MAX_HELD=cap, **QUICK)
     assert (len(down.pages), len(paced.pages), len(spider.responses)) == (100, 60, 160)
-    assert spider.stats.get("robotstxt/set_aside_max", 0) == cap
+    assert spider.stats["robotstxt/set_aside_max"] == max(cap, 1)
+    assert spider.stats["robotstxt/backed_off"] > 0
     assert min(paced.gaps) >= 0.01
-    assert sum("RFC9309_MAX_HELD" in text for text in messages(caplog, "WARNING")) == bool(cap)
+    assert sum("RFC9309_MAX_HELD" in text for text in messages(caplog, "WARNING")) == 1
 
 
 @ensureDeferred
@@ -166,9 +166,21 @@ async def test_giving_up_at_the_cap_frees_the_crawl(site):
 
 
 @ensureDeferred
-async def test_those_past_the_cap_do_not_hold_up_a_close(site):
-    spider = await crawl(site(503).urls(40), RFC9309_MAX_HELD=5, CLOSESPIDER_TIMEOUT=1)
-    assert spider.stats["robotstxt/skipped_at_close"] == 5 + 16
+async def test_at_the_cap_the_rest_stay_in_the_scheduler_and_take_no_download_slot(site):
+    web, seen = site(503), []
+
+    class Watched(Recorder):
+        async def start(self):
+            async for request in super().start():
+                yield request
+            await until(lambda: self.stats.get("robotstxt/waiting") == 5)
+            engine = self.crawler.engine
+            seen.append((len(engine.downloader.active), self.stats["scheduler/dequeued"]))
+            self.close_crawl()
+
+    spider = await crawl(web.urls(40), Watched, RFC9309_MAX_HELD=5, RFC9309_RETRY_DELAY=60)
+    assert seen == [(0, 5)]
+    assert spider.stats["robotstxt/skipped_at_close"] == 5
 
 
 @ensureDeferred
@@ -256,24 +268,6 @@ async def test_a_close_records_more_than_the_write_buffer_holds(site, sqlite_url
     monkeypatch.setattr("scrapy_rfc9309.crawl.store_link._BUFFER_BYTES", 5000)
     spider = await crawl(site(503).urls(50), RFC9309_STORE=sqlite_url, CLOSESPIDER_TIMEOUT=1)
     assert len(list(open_store(sqlite_url).skips())) == len(spider.skips) > 20
-
-
-@ensureDeferred
-async def test_the_retries_of_dead_origins_leave_places_for_new_ones(site, monkeypatch):
-    monkeypatch.setattr("scrapy_rfc9309.crawl.updater.MAX_FETCHES", 2)
-    dead, healthy = [site(in_turn(503, hang, RULES)) for _ in range(3)], site(RULES)
-
-    async def plan():
-        for web in dead:
-            yield web.url()
-        await until(lambda: any(len(web.fetches) > 1 for web in dead))
-        await asyncio.sleep(0.3)
-        yield healthy.url()
-        await until(lambda: healthy.pages)
-        for web in dead:
-            web.closed.set()
-
-    assert len((await crawl(plan, RFC9309_FETCH_TIMEOUT=120, **QUICK)).responses) == 4
 
 
 @ensureDeferred

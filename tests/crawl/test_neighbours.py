@@ -161,14 +161,14 @@ def test_fetch_and_shell_obey_and_never_hold(site, sqlite_url, command):
 
 
 @ensureDeferred
-async def test_two_spiders_in_one_process_share_a_fetch_and_keep_their_agents(site, sqlite_url):
+async def test_two_spiders_in_one_process_share_a_fetch_for_each_crawler(site, sqlite_url):
     web = site(reply(200, "User-agent: owlbot\nDisallow: /", delay=0.3))
-    owl, quill = await gatherResults(
+    owl, quill, _ = await gatherResults(
         Deferred.fromCoroutine(crawl([web.url()], USER_AGENT=agent, RFC9309_STORE=sqlite_url))
-        for agent in ("owlbot", "quillbot")
+        for agent in ("owlbot", "quillbot", "quillbot/2")
     )
     assert (owl.errors, quill.errors) == ([RobotsDisallowed], [])
-    assert [hit.path for hit in web.hits] == ["/robots.txt", "/page"]
+    assert (len(web.fetches), web.pages) == (2, ["/page"] * 2)
 
 
 def test_two_processes_share_one_new_sqlite_file(site, worker, sqlite_url):

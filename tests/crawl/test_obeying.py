@@ -27,6 +27,7 @@ async def test_a_disallowed_page_is_never_requested_and_its_line_is_named(site, 
     assert (decision.agent, decision.robots_url) == ("quillbot/1.0", shop.url("/robots.txt"))
     assert [decision for _, decision in spider.skips] == spider.decisions
     assert messages(caplog, "INFO") == [
+        'In robots.txt this crawl answers to "quillbot", else to "*"',
         f'Forbidden by robots.txt: <GET {decision.url}> line 3 "Disallow: /private/" '
         '(group: line 2 "User-agent: quillbot"; fetched 0 s ago)',
         "The robots.txt rules that skipped most:\n"
@@ -46,7 +47,9 @@ async def test_a_disallowed_page_is_never_requested_and_its_line_is_named(site, 
 async def test_the_exception_is_scrapys_in_type_and_words_and_can_be_pickled(site):
     error = (await crawl([site(RULES).url("/private")])).failures[0].value
     assert isinstance(error, IgnoreRequest)
-    assert str(error) == "Forbidden by robots.txt"
+    assert str(error) == (
+        f'Forbidden by robots.txt: {error.decision.url}, by line 2 "Disallow: /private"'
+    )
     assert pickle.loads(pickle.dumps(error)).decision == error.decision
 
 
@@ -164,7 +167,7 @@ async def test_credentials_are_neither_logged_nor_stored(site, sqlite_url, caplo
 async def test_a_sites_text_cannot_steer_the_terminal_or_the_log(site, caplog):
     web = site("User-agent: *\nDisallow: /\x1b[2J\u2028%s\n")
     await crawl([web.url("/%1B%5B2J%E2%80%A8%s")])
-    assert r'"Disallow: /\x1b[2J\u2028%s"' in messages(caplog, "INFO")[0]
+    assert r'"Disallow: /\x1b[2J\u2028%s"' in messages(caplog, "INFO")[1]
 
 
 @ensureDeferred

@@ -51,15 +51,14 @@ async def test_the_add_on_leaves_one_middleware_where_the_user_put_it(
 
 
 @ensureDeferred
-async def test_listed_by_hand_it_obeys_and_warns_where_it_needs_the_add_on(site, caplog):
+async def test_listed_by_hand_it_obeys_and_warns_if_scrapys_is_on_too(site, caplog):
     web = site(RULES)
     spider = await crawl(
         [web.url("/private")], ADDONS={}, DOWNLOADER_MIDDLEWARES={OURS: 99}, JOBDIR="job"
     )
     assert spider.errors == [RobotsDisallowed]
-    both_on, no_requeue = messages(caplog, "WARNING")
+    [both_on] = messages(caplog, "WARNING")
     assert "is on as well" in both_on
-    assert "cannot go back to the queue" in no_requeue
 
 
 @ensureDeferred
@@ -96,6 +95,7 @@ async def test_the_parser_serves_scrapys_own_middleware(site):
         ("MAX_HELD", 1.5),
         ("OBEY_CRAWL_DELAY", 2),
         ("MAX_CRAWL_DELAY", []),
+        ("MAX_BACKOFF", -1),
         ("CACHE_SIZE", 0),
         ("FALLBACK_AGENTS", ["*"]),
         ("SKIPPED_FILE", "skipped.txt"),
@@ -106,7 +106,7 @@ async def test_the_parser_serves_scrapys_own_middleware(site):
     ],
 )
 @ensureDeferred
-async def test_a_senseless_value_stops_the_start_and_names_the_setting(site, name, value):
+async def test_an_invalid_value_stops_the_start_and_names_the_setting(site, name, value):
     web = site(RULES)
     with pytest.raises(ValueError, match=f"^RFC9309_{name} "):
         await crawl([web.url()], **{f"RFC9309_{name}": value})

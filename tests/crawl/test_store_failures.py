@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 from pytest_twisted import ensureDeferred
 
-from scrapy_rfc9309.crawl import store_link, store_place, updater
+from scrapy_rfc9309.crawl import store_link, store_place
+from scrapy_rfc9309.crawl.fetching import updater
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, crawl, messages, seed, until
 

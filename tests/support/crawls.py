@@ -43,8 +43,13 @@ class Recorder(Spider):
         self.plan = plan
         self.responses, self.failures, self.skips = [], [], []
 
+    @classmethod
+    def from_crawler(cls, crawler, **kwargs):
+        spider = super().from_crawler(crawler, **kwargs)
+        crawler.signals.connect(spider._skipped, scrapy_rfc9309.request_skipped)
+        return spider
+
     async def start(self):
-        self.crawler.signals.connect(self._skipped, scrapy_rfc9309.request_skipped)
         if callable(self.plan):
             async for step in self.plan():
                 yield self.prepared(step)
@@ -63,6 +68,9 @@ class Recorder(Spider):
 
     def failed(self, failure):
         self.failures.append(failure)
+
+    def close_crawl(self):
+        deferred_from_coro(self.crawler.engine.close_spider_async(reason="enough"))
 
     def _skipped(self, decision, cause):
         self.skips.append((cause, decision))
@@ -148,14 +156,25 @@ def scrapy_command(*arguments, **settings):
 class Worker:
     """A crawl in a process of its own."""
 
-    def __init__(self, folder, name, urls=(), env=None, **settings):
+    def __init__(
+        self,
+        folder,
+        name,
+        urls=(),
+        env=None,
+        open_files=None,
+        spider="worker_spider.py",
+        **settings,
+    ):
         self._events, self._log = folder / f"{name}.jsonl", folder / f"{name}.log"
         self._events.touch()
         command = scrapy_command(
-            *("runspider", Path(__file__).with_name("worker_spider.py")),
+            *("runspider", Path(__file__).with_name(spider)),
             *("-a", f"urls={' '.join(urls)}", "-a", f"events={self._events}"),
             **settings,
         )
+        if open_files:
+            command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, cwd=folder, stderr=log, env={**os.environ, **(env or {})}

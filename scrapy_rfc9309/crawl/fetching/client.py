@@ -41,6 +41,7 @@ class Answer:
 
 class Client:
     def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine = engine
         self._downloader = HopDownloader(engine)
         self._borrower = Borrower(engine.crawler.settings, config.fetch_meta)
         self._timeout = config.fetch_timeout
@@ -83,6 +84,8 @@ class Client:
             trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten))
             return Answer(exception=error, error=describe(error), trouble=trouble)
 
+        if hop.at_home:
+            self._engine.count_as_last_download(request, page)
         answer = Answer(response)
         # A browser follows redirects itself. A fetch service's URL must not be kept: it has a key.
         if response.url != hop.url and not hop.rewritten:

@@ -1,31 +1,24 @@
 """One attempt to get an origin's robots.txt."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Abandoned, Engine
+from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.client import Answer, Client
-from scrapy_rfc9309.crawl.fetching.hops import FETCH_KEY
 from scrapy_rfc9309.crawl.fetching.responses import result_of
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
 from scrapy_rfc9309.origins.urls import robots_url
 
-__all__ = ["FETCH_KEY", "Abandoned", "Fetcher"]
-
 
 class Fetcher:
-    def __init__(
-        self, engine: Engine, config: Config, needed: Callable[[str], bool] = lambda _: True
-    ) -> None:
+    def __init__(self, engine: Engine, config: Config) -> None:
         self.client = Client(engine, config)
         self._engine = engine
         self._policy = config.policy
-        self._needed = needed
 
     async def fetch(
         self,
@@ -36,8 +29,6 @@ class Fetcher:
         timeout: float | None = None,
     ) -> tuple[Fetch, bytes]:
         """Make one attempt, the way that `cause` would go. A failure is a result too."""
-        if not self._needed(origin):
-            raise Abandoned
         answer = await self.client.get(robots_url(origin), cause, timeout)
         self._count(answer)
         fetch = result_of(answer, agent, time.time())

@@ -6,14 +6,12 @@ from scrapy import Request, signals
 from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.fetching.handlers import LIMIT_KEY, close_handler_gaps
 from scrapy_rfc9309.crawl.fetching.headers import header
 from scrapy_rfc9309.crawl.fetching.plugins import BrowserVisit, prepare_for_curl
 from scrapy_rfc9309.robots import SIZE_LIMIT
 
-# Marks our own requests, by value, so that it survives a middleware that copies them.
-FETCH_KEY = "_rfc9309_fetch"
 # Compression can lengthen a file a little.
 WIRE_LIMIT = SIZE_LIMIT + 4096
 

@@ -1,0 +1,164 @@
+"""Telling of what happens to origins: outages, holds, gaps and pauses."""
+
+import logging
+import time
+
+from scrapy_rfc9309.crawl.agents import default_agent
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.fetching.updater import Change
+from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
+from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS
+from scrapy_rfc9309.origins.record import DAY, Record
+from scrapy_rfc9309.origins.standing import Standing
+from scrapy_rfc9309.origins.urls import robots_url
+from scrapy_rfc9309.origins.wording import clock_time, duration, failure, quoted
+from scrapy_rfc9309.robots import CrawlDelay, product_token
+
+logger = logging.getLogger("scrapy_rfc9309")
+
+
+class Notices:
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine = engine
+        self._config = config
+        self._first_times = FirstTimes()
+        self._stops: dict[str, str] = {}
+        self._stop_count = 0
+
+    def name_crawler(self) -> None:
+        crawler = self._engine.crawler
+        agent = default_agent(crawler.settings, crawler.spider)
+        if name := product_token(agent):
+            names = ", else to ".join(map(quoted, (name, *self._config.fallback_agents)))
+            self._log(logging.INFO, 'In robots.txt this crawl answers to %s, else to "*"', names)
+        else:
+            self._log(
+                logging.INFO,
+                "The agent %s names no crawler, so robots.txt's group for %s applies. "
+                "ROBOTSTXT_USER_AGENT gives it a name.",
+                quoted(agent),
+                ", else ".join(map(quoted, (*self._config.fallback_agents, "*"))),
+            )
+
+    def change(self, change: Change) -> None:
+        if change.after.basis != (change.before.basis if change.before else "fresh"):
+            self._basis(change.after)
+
+    def _basis(self, standing: Standing) -> None:
+        """Log the origin's new basis, with what happens next."""
+        origin, record, now = standing.origin, standing.record, time.time()
+        assert record
+        self._count(f"basis_change_count/{standing.basis}")
+        if standing.basis == "fresh":
+            self._log(logging.INFO, "%s answers again, and requests follow it", robots_url(origin))
+            if origin in self._stops:
+                self._stops[origin] += ", reopened"
+            return
+
+        cause = failure(record.last_attempt)
+        if standing.basis == "stopped":
+            level, effect = logging.INFO, "no request goes to this origin"
+            self._stop_count += 1
+            if len(self._stops) < SUMMARY_ROWS or origin in self._stops:
+                self._stops[origin] = cause
+        elif standing.basis == "last_good" and record.last_good:
+            age = duration(now - record.last_good.at)
+            level, effect = logging.WARNING, f"requests follow the last good result, {age} old"
+        else:
+            level, effect = logging.WARNING, "requests go out as if there were no rules"
+        self._log(
+            level,
+            "%s has been unreachable for %s (%s): %s. Next attempt in %s, if a request needs it.",
+            robots_url(origin),
+            duration(now - (record.outage_since or now)),
+            cause,
+            effect,
+            self._next_attempt_in(record),
+        )
+
+    def holding(self, record: Record, deadline: float) -> None:
+        when = f"at {clock_time(deadline)}"
+        if record.last_good:
+            when = (
+                "once the crawl has had nothing else to do for "
+                f"{duration(self._config.holding.timeout)} ({when} at the earliest), or after a day"
+            )
+        self._log(
+            logging.WARNING,
+            "Holding requests: %s is unreachable (%s). Next attempt in %s. They are given up %s.",
+            robots_url(record.origin),
+            failure(record.last_attempt),
+            self._next_attempt_in(record),
+            when,
+        )
+
+    def giving_up(self, record: Record, *, kept: bool, again: bool) -> None:
+        if not again:
+            self._count("origins_given_up")
+        self._log(
+            logging.ERROR,
+            "Giving up on %s: its robots.txt is unreachable (%s). Its requests %s.",
+            record.origin,
+            failure(record.last_attempt),
+            "are kept for the resume" if kept else "fail with RobotsUnreachable",
+        )
+
+    def slowed(self, origin: str, delay: CrawlDelay, gap: float) -> None:
+        if self._first_times.is_new("slowed", origin):
+            self._log(
+                logging.WARNING,
+                "%s line %d %s%s slows this origin to at most %s pages a day. "
+                "RFC9309_OBEY_CRAWL_DELAY = False turns that off.",
+                robots_url(origin),
+                delay.line,
+                quoted(delay.text),
+                f", cut to {gap:g} s by RFC9309_MAX_CRAWL_DELAY," if gap < delay.seconds else "",
+                f"{DAY / gap:,.0f}",
+            )
+
+    def pause(self, origin: str, status: int, seconds: float, retry_after: float | None) -> None:
+        self._count("pause_count")
+        if retry_after is None:
+            length = "The pause doubles if that goes on"
+        elif retry_after > self._config.max_backoff:
+            length = f"Its Retry-After of {duration(retry_after)} is cut by RFC9309_MAX_BACKOFF"
+        else:
+            length = "That is its Retry-After"
+        self._log(
+            logging.WARNING if self._first_times.is_new("pause", origin) else logging.DEBUG,
+            "%s answered a page with HTTP %d, so its requests pause for %.3g s. %s. "
+            "RFC9309_MAX_BACKOFF = 0 turns pauses off.",
+            origin,
+            status,
+            seconds,
+            length,
+        )
+
+    def backing_off(self) -> None:
+        self._count("backed_off")
+        if self._first_times.is_new("backing off"):
+            self._log(
+                logging.WARNING,
+                "The requests that wait in memory have reached RFC9309_MAX_HELD (%d). No more are "
+                "taken from the scheduler until some have gone, which slows the whole crawl. "
+                "None is dropped.",
+                self._config.max_held,
+            )
+
+    def close(self) -> None:
+        if self._stops:
+            rows = "".join(f"\n  {origin} ({cause})" for origin, cause in self._stops.items())
+            if self._stop_count > len(self._stops) == SUMMARY_ROWS:
+                rows += f"\n  ... {self._stop_count} stops in all"
+            self._log(logging.INFO, "Origins that were stopped:%s", rows)
+
+    def _next_attempt_in(self, record: Record) -> str:
+        now = time.time()
+        return duration(self._config.policy.next_attempt(record, now) - now)
+
+    def _count(self, stat: str) -> None:
+        self._engine.stats.inc_value(f"robotstxt/{stat}")
+
+    def _log(self, level: int, message: str, *values: object) -> None:
+        logger.log(level, message, *values, extra={"spider": self._engine.crawler.spider})

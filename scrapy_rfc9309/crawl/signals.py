@@ -1,0 +1,3 @@
+"""Our signals. docs/reference.md lists their arguments."""
+
+request_skipped = object()

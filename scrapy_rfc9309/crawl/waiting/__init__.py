@@ -1,0 +1,1 @@
+"""Where requests wait until their origin may be asked, and for how long."""
