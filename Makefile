@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Further requirements, such as PINS="scrapy==2.14.0".
 PINS ?=
+# The plug-ins set their own bounds on Python and Scrapy. Their tests are skipped without them.
+PLUGINS := $(if $(PINS)$(filter-out python3,$(PYTHON)),,$(VENV)/has-plugins)
 
 BIN := $(abspath $(VENV))/bin
 
@@ -17,7 +19,7 @@ crawl: $(VENV)/has-demo
 fleet: $(VENV)/has-demo
 	@cd example_project && "$(BIN)/python" -m demo.fleet
 
-test: $(VENV)/has-test
+test: $(VENV)/has-test $(PLUGINS)
 	"$(BIN)/python" -m pytest -n 3 $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-lint

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any
@@ -20,11 +20,14 @@ from scrapy.statscollectors import StatsCollector
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.python.failure import Failure
 
 from scrapy_rfc9309.crawl.loop import sleep
 
 # Marks our own requests, by value, so that it survives a middleware that copies them.
 FETCH_KEY = "_rfc9309_fetch"
+# Where to cut a request's body. Its `download_timeout` is then for the whole download.
+LIMIT_KEY = "_rfc9309_limit"
 
 
 class Abandoned(Exception):
@@ -159,6 +162,7 @@ class Engine:
         if url.scheme not in self._pool_size_per_host:
             handler = self._downloader.handlers._get_handler(url.scheme)
             self._pool_size_per_host[url.scheme] = _lift_pool_limit(handler)
+            _enforce_fetch_limits(handler)
         if size := self._pool_size_per_host[url.scheme]:
             until = time.monotonic() + self.crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
             while self._connections_to(request) >= size and time.monotonic() < until:
@@ -188,6 +192,78 @@ def _lift_pool_limit(handler: Any) -> int:
         connector._limit = 0
         return int(connector.limit_per_host)
     return 0
+
+
+def _enforce_fetch_limits(handler: Any) -> None:
+    """Have the optional handlers keep a fetch's limits and report its failures."""
+    ancestry = {cls.__name__ for cls in type(handler).__mro__}
+    if "HttpxDownloadHandler" in ancestry:
+        _time_whole_downloads(handler)
+    elif "H2DownloadHandler" in ancestry:
+        _report_failed_connections(handler._pool)
+        pool_module = type(handler._pool).__module__
+        stream_module = sys.modules[pool_module.removesuffix("agent") + "stream"]
+        if not hasattr(stream_module.StreamCloseReason, "STOP_DOWNLOAD"):
+            _cut_long_bodies(stream_module)
+
+
+def _time_whole_downloads(handler: Any) -> None:
+    """httpx times each read by itself, so a server that drips can take for ever."""
+    download: Callable[[Request], Awaitable[Response]] = handler.download_request
+
+    async def download_request(request: Request) -> Response:
+        if LIMIT_KEY not in request.meta:
+            return await download(request)
+        timeout = request.meta["download_timeout"]
+        try:
+            return await asyncio.wait_for(download(request), timeout)
+        except asyncio.TimeoutError:
+            raise TimeoutError(
+                f"Getting {request.url} took longer than {timeout} seconds."
+            ) from None
+
+    handler.download_request = download_request
+
+
+def _report_failed_connections(pool: Any) -> None:
+    """The HTTP/2 pool tells nobody that a connection failed, and never tries that host again."""
+    connect_anew = pool._new_connection
+
+    def fail_waiting(failure: Failure, key: object) -> None:
+        for waiting in pool._pending_requests.pop(key, ()):
+            if not waiting.called:
+                waiting.errback(failure)
+
+    def new_connection(key: object, uri: object, endpoint: Any) -> Any:
+        attempts, connect = [], endpoint.connect
+
+        def noting_connect(factory: object) -> Any:
+            attempts.append(connect(factory))
+            return attempts[-1]
+
+        endpoint.connect = noting_connect
+        connection = connect_anew(key, uri, endpoint)
+        attempts[0].addErrback(fail_waiting, key)
+        return connection
+
+    pool._new_connection = new_connection
+
+
+def _cut_long_bodies(module: Any) -> None:
+    """Before Scrapy 2.18 an HTTP/2 download can only be stopped by throwing its body away."""
+    receive = module.Stream.receive_data
+    if receive.__module__ == __name__:
+        return
+
+    def receive_data(stream: Any, data: bytes, flow_controlled_length: int) -> None:
+        receive(stream, data, flow_controlled_length)
+        limit = stream._request.meta.get(LIMIT_KEY)
+        if limit and stream._response["body"].tell() > limit:
+            with suppress(module.StreamClosedError):
+                stream._protocol.conn.reset_stream(stream.stream_id, module.ErrorCodes.CANCEL)
+            stream.close(module.StreamCloseReason.ENDED)
+
+    module.Stream.receive_data = receive_data
 
 
 def push_to_disk(scheduler: Any, request: Request) -> bool:

@@ -5,6 +5,7 @@ The scheduler and the middleware both ask here. Acting on the answers is their b
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from scrapy import Request
 
@@ -17,6 +18,7 @@ from scrapy_rfc9309.crawl.visit import Visit
 from scrapy_rfc9309.crawl.waiting.holds import Holds
 from scrapy_rfc9309.crawl.waiting.pacer import Pacer
 from scrapy_rfc9309.crawl.waiting.wait import Wait
+from scrapy_rfc9309.crawl.wire import WireSpelling
 from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.standing import Standing
 from scrapy_rfc9309.origins.urls import origin_of
@@ -33,6 +35,7 @@ class Gate:
         holds: Holds,
         pacer: Pacer,
         notices: Notices,
+        wire: WireSpelling,
     ) -> None:
         self._config = config
         self._agents = agents
@@ -41,6 +44,7 @@ class Gate:
         self._holds = holds
         self._pacer = pacer
         self._notices = notices
+        self._wire = wire
 
     def visit(self, request: Request) -> Visit | None:
         """None for a request that is not ours to check. Raises ValueError for a hopeless URL."""
@@ -130,9 +134,22 @@ class Gate:
 
     def allows(self, visit: Visit) -> bool:
         """The same as `decide(visit).allowed`, at a fraction of the cost."""
-        return bool(
-            visit.standing.verdict(visit.request.url, visit.agent, self._config.fallback_agents)
-        )
+        url = self._forbidden_as_sent(visit) or visit.request.url
+        return bool(visit.standing.verdict(url, visit.agent, self._config.fallback_agents))
 
     def decide(self, visit: Visit) -> Decision:
-        return visit.standing.decide(visit.request.url, visit.agent, self._config.fallback_agents)
+        decision = visit.standing.decide(
+            visit.request.url, visit.agent, self._config.fallback_agents
+        )
+        if decision and (sent := self._forbidden_as_sent(visit)):
+            as_sent = visit.standing.decide(sent, visit.agent, self._config.fallback_agents)
+            return replace(as_sent, url=decision.url)
+        return decision
+
+    def _forbidden_as_sent(self, visit: Visit) -> str | None:
+        """The download handler's own spelling of the URL, if it has one and a rule forbids it."""
+        if sent := self._wire.of(visit.request):
+            verdict = visit.standing.verdict(sent, visit.agent, self._config.fallback_agents)
+            if verdict is not None and not verdict.allowed:
+                return sent
+        return None

@@ -10,10 +10,12 @@ from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.settings import BaseSettings, default_settings
 
+from scrapy_rfc9309.crawl.browser import Documents
 from scrapy_rfc9309.crawl.components import is_enabled
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import FETCH_KEY, Recalled
 from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
+from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.visit import REDIRECTED_KEY, Visit
 from scrapy_rfc9309.crawl.waiting.wait import Wait
@@ -30,6 +32,7 @@ class RobotsTxtMiddleware:
         config = Config.from_settings(settings)
         _warn_of_set_up(settings)
         self._parts = Parts(crawler, config)
+        self._documents = Documents(crawler)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> "RobotsTxtMiddleware":
@@ -90,8 +93,10 @@ class RobotsTxtMiddleware:
     async def process_response(self, request: Request, response: Response) -> Response:
         """Check where a download handler that follows redirects itself has ended up."""
         if response.url != request.url and response.url != request.url.partition("#")[0]:
-            meta = {**request.meta, REDIRECTED_KEY: request.url}
-            landed = request.replace(url=response.url, meta=meta)
+            landed = moved(request, self._documents.url_of(request, response))
+            if landed.url == request.url.partition("#")[0]:  # a script changed only the address
+                return response
+            landed.meta[REDIRECTED_KEY] = request.url
             if visit := self._parts.gate.visit(landed):
                 if wait := self._parts.gate.wait_for(visit):
                     await self._wait_here(visit, wait, request)

@@ -25,6 +25,7 @@ from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.crawl.waiting.pacer import Pacer
 from scrapy_rfc9309.crawl.waiting.scheduler import WaitingScheduler
 from scrapy_rfc9309.crawl.waiting.wait import Alarms
+from scrapy_rfc9309.crawl.wire import WireSpelling
 from scrapy_rfc9309.origins.holding import HoldPolicy
 
 CLOSE_REASON = "robotstxt_unreachable"
@@ -53,7 +54,14 @@ class Parts:
         self._updater = Updater(engine, config, self.store, agents, self._updated)
         self._pacer = Pacer(engine, config, self.store, self._alarms, notices)
         self.gate = Gate(
-            config, agents, HttpCache(crawler), self._updater, self.holds, self._pacer, notices
+            config,
+            agents,
+            HttpCache(crawler),
+            self._updater,
+            self.holds,
+            self._pacer,
+            notices,
+            WireSpelling(crawler.settings),
         )
         self.lobby = Lobby(self.gate, self._alarms)
         self.scheduler: WaitingScheduler | None = None  # once the user's is open

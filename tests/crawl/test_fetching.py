@@ -2,6 +2,7 @@
 
 import gzip
 import inspect
+import socket
 import time
 import tracemalloc
 import zlib
@@ -29,7 +30,7 @@ from tests.support.handlers import HANDLERS, Http2Site
 from tests.support.web import Site, free_port, hang, in_turn, redirect, reply, reset
 
 ZIPPED = gzip.compress(RULES.encode())
-NO_SUCH_HOST = ("a" * 60 + ".") * 5 + "invalid"  # too long for any resolver to send
+NO_SUCH_HOST = "nowhere.invalid"
 GZIP = {"Content-Encoding": "gzip"}
 PAST_LIMIT = RULES + "#" * 512_000 + "\nDisallow: /open\n"
 
@@ -44,6 +45,22 @@ def handler(request, monkeypatch):
 @pytest.fixture
 def site(site, handler):
     return lambda *args, kind=handler.site, **kwargs: site(*args, kind=kind, **kwargs)
+
+
+@pytest.fixture(autouse=True)
+def _no_name_server(monkeypatch):
+    """Says what a name server would of NO_SUCH_HOST, so that none is asked."""
+
+    def knowing(look_up):
+        def answer(host, *args, **kwargs):
+            if host in (NO_SUCH_HOST, NO_SUCH_HOST.encode()):
+                raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+            return look_up(host, *args, **kwargs)
+
+        return answer
+
+    for name in ("getaddrinfo", "gethostbyname"):
+        monkeypatch.setattr(socket, name, knowing(getattr(socket, name)))
 
 
 def coded(body, coding):
@@ -369,6 +386,16 @@ async def test_a_new_cookie_at_every_hop_ends_like_any_other_chain(site):
     )
     fetch, _ = await fetch_once(web.url())
     assert (fetch.outcome, len(web.fetches)) == ("missing", 6)
+
+
+@ensureDeferred
+async def test_the_url_that_really_goes_out_must_be_allowed_too(site, handler):
+    web = site("User-agent: *\nDisallow: /a=b\nDisallow: /c%3Dd\n")
+    spider = await crawl([web.url(path) for path in ("/a%3Db", "/c%3Dd")])
+    assert web.pages == ([] if handler.name == "aiohttp" else ["/a%3Db"])
+    if handler.name == "aiohttp":
+        lines = {d.url: (d.allowed, d.verdict.rule.line) for d in spider.decisions}
+        assert lines == {web.url("/a%3Db"): (False, 2), web.url("/c%3Dd"): (False, 3)}
 
 
 @ensureDeferred

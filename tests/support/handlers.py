@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from email.message import Message
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import h2.config
@@ -145,6 +146,10 @@ class _Http2Stream:
         self._connection.do(lambda: self._h2.close_connection(2, last_stream_id=0))
 
 
+def _version(package):
+    return tuple(map(int, version(package).split(".")[:2]))
+
+
 @dataclass(frozen=True)
 class Handler:
     name: str
@@ -156,6 +161,12 @@ class Handler:
         module = f"scrapy.core.downloader.handlers.{self.path.partition('.')[0]}"
         if not find_spec(module):
             pytest.skip(f"this Scrapy has no {self.name} handler")
+        if (
+            self.name == "http2"
+            and _version("Twisted") < (26,)
+            and _version("pyOpenSSL") >= (26, 2)
+        ):
+            pytest.skip("this Twisted speaks HTTP/2 only with pyOpenSSL before 26.2")
         handler = f"scrapy.core.downloader.handlers.{self.path}"
         schemes = ["https"] if self.name == "http2" else ["http", "https"]
         return {

@@ -81,14 +81,14 @@ class Client:
         except Abandoned:
             raise
         except Exception as error:
-            trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten))
-            return Answer(exception=error, error=describe(error), trouble=trouble)
+            trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten_to))
+            return Answer(exception=error, error=describe(error, hop.rewritten_to), trouble=trouble)
 
         if hop.at_home:
             self._engine.count_as_last_download(request, page)
         answer = Answer(response)
-        # A browser follows redirects itself. A fetch service's URL must not be kept: it has a key.
-        if response.url != hop.url and not hop.rewritten:
+        # A browser follows redirects itself.
+        if response.url != hop.url and not hop.rewritten_to:
             answer.redirected_to = followable(response.url, hop.url)
         url = answer.redirected_to or hop.url
         if 200 <= response.status < 300:

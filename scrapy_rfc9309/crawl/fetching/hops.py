@@ -6,8 +6,7 @@ from scrapy import Request, signals
 from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 
-from scrapy_rfc9309.crawl.engine import FETCH_KEY, Engine
-from scrapy_rfc9309.crawl.fetching.handlers import LIMIT_KEY, close_handler_gaps
+from scrapy_rfc9309.crawl.engine import FETCH_KEY, LIMIT_KEY, Engine
 from scrapy_rfc9309.crawl.fetching.headers import header
 from scrapy_rfc9309.crawl.fetching.plugins import BrowserVisit, prepare_for_curl
 from scrapy_rfc9309.robots import SIZE_LIMIT
@@ -23,7 +22,7 @@ class Hop:
     cookie: bytes | None = None  # set by earlier hops
 
     # What the download showed.
-    rewritten: bool = False  # a middleware sent it to a fetch service
+    rewritten_to: str | None = None  # by a middleware, for a fetch service; it may hold a key
     proxied: bool = False
     received: int = 0
     content_encoding: str = ""
@@ -34,7 +33,6 @@ class HopDownloader:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._running: dict[int, Hop] = {}
-        self._schemes: set[str] = set()
         self._signals = engine.crawler.signals
         self._listeners = (
             (self._about_to_send, signals.request_reached_downloader),
@@ -71,12 +69,10 @@ class HopDownloader:
         # Here, because middlewares after ours add proxies, credentials and browsers.
         if not (hop := self._hop(request)):
             return
-        if (scheme := request.url.partition(":")[0]) not in self._schemes:
-            self._schemes.add(scheme)
-            close_handler_gaps(self._engine.crawler, scheme)
         headers, meta = request.headers, request.meta
-        hop.rewritten, hop.proxied = request.url != hop.url, bool(meta.get("proxy"))
-        if not hop.at_home and not hop.rewritten:  # a service needs its own key
+        hop.rewritten_to = request.url if request.url != hop.url else None
+        hop.proxied = bool(meta.get("proxy"))
+        if not hop.at_home and not hop.rewritten_to:  # a service needs its own key
             headers.pop(b"Authorization", None)
             headers.pop(b"Cookie", None)
         if hop.cookie:

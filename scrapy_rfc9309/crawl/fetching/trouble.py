@@ -38,12 +38,17 @@ def trouble_of(error: BaseException, *, direct: bool) -> Trouble:
     return "other"
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, service_url: str | None) -> str:
+    """One line to store and show. The URL of a fetch service is left out, as it may hold a key."""
     # Twisted wraps a reset or a TLS error in a list of failures, whose text says little.
     while reasons := _reasons(error.__cause__ or error):
         error = reasons[0]
     kind = "TLS failure" if isinstance(error, SSL.Error) else type(error).__name__
-    return scrub_credentials(f"{kind}: {error}".removesuffix(": "))[:300]
+    # Playwright adds a log of its calls on further lines.
+    text = f"{kind}: {error}".partition("\n")[0].removesuffix(": ")
+    if service_url:
+        text = text.replace(service_url, "it through the fetch service")
+    return scrub_credentials(text)[:300]
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
