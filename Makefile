@@ -33,6 +33,7 @@ bench: $(VENV)/has-bench
 
 fuzz: $(VENV)/has-fuzz
 	"$(BIN)/python" fuzz/fuzz_robots.py -max_total_time=600 $(ARGS)
+	"$(BIN)/python" fuzz/fuzz_usage.py -max_total_time=300 $(ARGS)
 
 $(VENV)/has-pip:
 	$(PYTHON) -m venv "$(VENV)"

@@ -5,7 +5,6 @@ looking for exceptions, each verdict is compared with that of the tests' slow ma
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import atheris
@@ -15,7 +14,9 @@ sys.path.insert(0, str(ROOT))
 
 with atheris.instrument_imports(include=["scrapy_rfc9309"]):
     from scrapy_rfc9309.robots import RobotsTxt, product_token
+    from scrapy_rfc9309.robots.source import BLANKS
 
+from fuzz.runner import run  # noqa: E402
 from tests.robots import reference  # noqa: E402
 
 SEEDS = [
@@ -24,6 +25,7 @@ SEEDS = [
     b"Mozilla/5.0 (X11) Safari/1 (compatible; b/1)\n/%7e*\n\xef\xbb\xbfUser agent: b\rAllow:/~%2A",
     b"a\n/robots.txt\n<html>\nUser-agent: a\nCrawl-delay: 1\nUser-agent: *\nDisallow: /\xc2\xa0",
     b"a\n/aba\nUser-agent: a\nDisallow: /a*a*\nAllow: /*b*a$\nDisallow: /.git/\nNoindex: /\n",
+    b"a\n/a/../b\nUser-agent: *\nRequest-rate: 1/5m 0100-0200\nContent-Usage: /b train-ai=n\n",
     b"a\n/\n" + "User-agent: *\nDisallow: /".encode("utf-16"),
 ]
 UTF_16_OR_32 = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
@@ -41,27 +43,22 @@ def test_one_input(data: bytes) -> None:
         assert reference.summary(verdict) == expected, (verdict, expected)
 
     lines, findings = robots.lines, robots.findings
-    for quoted in filter(None, [verdict.rule, verdict.group, robots.crawl_delay(agent)]):
-        assert quoted.text == lines[quoted.line - 1].partition("#")[0].strip(" \t\v\f")
+    for quoted in filter(
+        None, [verdict.rule, verdict.group, robots.crawl_delay(agent), robots.pace(agent)]
+    ):
+        line = lines[quoted.line - 1].partition("#")[0]
+        assert quoted.text in line
+        assert not line.replace(quoted.text, "", 1).replace(r"\xa0", "").strip(BLANKS)
     for finding in findings:
         assert 1 <= finding.line <= len(lines) + 1
         if verdict.rule and finding.line == verdict.rule.line and finding.level == "error":
-            assert finding.code in ("html", "not-utf8"), finding  # these are about the file
+            assert finding.code in ("html", "not-utf8", "rtf"), finding  # these are about the file
+    if oddity := robots.oddity(agent):
+        assert oddity.line is None or 1 <= oddity.line <= len(lines)
+    robots.permissions(path, agent)
     texts = [*lines, *robots.sitemaps, *(finding.message for finding in findings)]
     "".join(texts + [record.key + record.value for record in robots.other_records]).encode()
 
 
-def main() -> None:
-    corpus = Path(tempfile.gettempdir()) / "scrapy-rfc9309-fuzz-corpus"
-    corpus.mkdir(exist_ok=True)
-    for number, seed in enumerate(SEEDS):
-        (corpus / f"seed-{number}").write_bytes(seed)
-    defaults = ["-max_len=600", "-timeout=5", f"-dict={ROOT / 'fuzz' / 'robots.dict'}"]
-    # A file named on the command line is an input to replay, and takes the corpus's place.
-    inputs = [] if any(not argument.startswith("-") for argument in sys.argv[1:]) else [str(corpus)]
-    atheris.Setup([sys.argv[0], *defaults, *sys.argv[1:], *inputs], test_one_input)
-    atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    run("robots", test_one_input, SEEDS)

@@ -74,6 +74,8 @@ def _products_in_comment(parts: list[str]) -> Iterator[str]:
 
 def names_in(value: str) -> tuple[str, ...]:
     """The names that a User-agent line stands for: with its digits, and as Google cuts it."""
+    if value == EVERYONE:
+        return (EVERYONE,)
     named = _NAMED.match(value)
     if not named or not named[0]:
         return ()

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 _WORTH_COMPRESSING = 8192
 
 
+class _Compressed(bytes):
+    """A body that is kept only so that it can be shown."""
+
+    __slots__ = ()
+
+
 class RobotsTxt:
     """A robots.txt file. Make one with `RobotsTxt.parse`.
 
@@ -30,7 +36,6 @@ class RobotsTxt:
     __slots__ = (
         "__weakref__",
         "_body",
-        "_compressed",
         "_groups",
         "_selections",
         "_truncated",
@@ -39,11 +44,8 @@ class RobotsTxt:
 
     def __init__(self, body: bytes | str) -> None:
         # Not a decoded copy, so that it takes no more memory if the caller keeps it too.
-        body = counted_bytes(body)
-        self._truncated = len(body) > SIZE_LIMIT
-        # A web page is kept only so that it can be shown.
-        self._compressed = len(body) > _WORTH_COMPRESSING and body[:256].lstrip()[:1] == b"<"
-        self._body = zlib.compress(body, 1) if self._compressed else body
+        self._body = counted_bytes(body)
+        self._truncated = len(self._body) > SIZE_LIMIT
         self._groups: Groups | None = None
         self._selections: dict[tuple[str, ...], Selection] = {}  # by the names that ask
         self._uses: dict[str, StatedUses] | None = None  # by the name that the groups are for
@@ -88,21 +90,29 @@ class RobotsTxt:
         return self._uses[name].permissions(url)
 
     def _select(self, agent: str, fallback_agents: Sequence[str]) -> Selection:
-        if isinstance(fallback_agents, str):
-            raise TypeError("fallback_agents is a list of names, not one str")
-        name = product_token(agent)
-        names = (name, *map(product_token, fallback_agents)) if fallback_agents else (name,)
-        if names not in self._selections:
-            groups = self._groups or Groups(self._source())
-            if self._selections:  # the index earns its memory only once a second crawler asks
-                self._groups = groups
-            if len(self._selections) >= MAX_KEPT:
-                self._selections.clear()
-            self._selections[names] = groups.select(names)
-        return self._selections[names]
+        names: tuple[str, ...] = (product_token(agent),)
+        if fallback_agents:
+            if isinstance(fallback_agents, str):
+                raise TypeError("fallback_agents is a list of names, not one str")
+            names += tuple(map(product_token, fallback_agents))
+        return self._selections.get(names) or self._compile(names)
+
+    def _compile(self, names: tuple[str, ...]) -> Selection:
+        groups = self._groups or Groups(self._source())
+        if self._selections:  # the index earns its memory only once a second crawler asks
+            self._groups = groups
+        body = self._body
+        if groups.is_empty and len(body) > _WORTH_COMPRESSING and type(body) is bytes:
+            # A large body that names no crawler is nearly always a web page.
+            self._body = _Compressed(zlib.compress(body, 1))
+        if len(self._selections) >= MAX_KEPT:
+            self._selections.clear()
+        selection = self._selections[names] = groups.select(names)
+        return selection
 
     def _source(self) -> Source:
-        return Source(zlib.decompress(self._body) if self._compressed else self._body)
+        body = self._body
+        return Source(zlib.decompress(body) if isinstance(body, _Compressed) else body)
 
     @property
     def truncated(self) -> bool:

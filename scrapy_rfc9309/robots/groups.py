@@ -12,12 +12,13 @@ from .values import Group
 
 # How many sets of rules of one file are kept ready at a time.
 MAX_KEPT = 32
+_NO_TEXT = Source(b"")
 
 
 class Groups:
     """An index of the User-agent lines. A group's rules are read when a crawler needs them."""
 
-    __slots__ = ("_bounds", "_compiled", "_named", "_source")
+    __slots__ = ("_bounds", "_compiled", "_named", "_source", "is_empty")
 
     def __init__(self, source: Source) -> None:
         named: dict[str, list[int]] = {}  # the offset of a name's first line in each group
@@ -35,7 +36,8 @@ class Groups:
                 elif named[name][-1] < start:
                     named[name].append(offset)
         bounds.append(len(text))
-        self._source = source
+        self.is_empty = not named
+        self._source = source if named else _NO_TEXT
         self._named, self._bounds = named, bounds
         self._compiled: dict[tuple[Span, ...], Rules] = {}
 

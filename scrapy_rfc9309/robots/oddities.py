@@ -19,7 +19,7 @@ _BR = r"</?br ?/?>"
 _RECORD = r"(?:user[- ]?agent|allow) *:"
 # After a record on its line, or before one.
 _BR_BY_RECORD = re.compile(rf"{_RECORD}[^#\n<:]*{_BR}|{_BR} *(?:dis)?{_RECORD}", _ANY_CASE)
-_ENDS_AT_BR = re.compile(rf"{_BR}(?:$| *\w+[\w-]*:)", _ANY_CASE)
+_ENDS_AT_BR = re.compile(rf"{_BR}(?:$| *[\w-]+:)", _ANY_CASE)
 _HTML = re.compile(
     r"\n[ \t]*(?=<)[^#\n]*?"
     r"<(?:!doctype html|html|head|body|script|style|meta|title|div|pre|p|h1|br)(?![\w-])",
@@ -27,7 +27,7 @@ _HTML = re.compile(
 )
 _AGENT_KEY = re.compile(r"user[- ]?agent *:", _ANY_CASE)
 _RULE_KEY = re.compile(r"allow *:", _ANY_CASE)
-_HIDDEN_AGENT = re.compile(r"\n[^#\n]*?user[- ]?agent *: *([\w*-]+)", _ANY_CASE)
+_AGENT_ANYWHERE = re.compile(r"user[- ]?agent *: *([\w*-]+)", _ANY_CASE)
 _MORE_THAN_A_COMMENT = re.compile(rf"\n[{BLANKS}]*[^{BLANKS}#\n]")
 
 
@@ -103,17 +103,17 @@ def _in_place_of_rules(source: Source, selection: Selection, crawler: str) -> Od
     if selection.groups:  # the site gave this crawler no rules, and most likely means it
         br = _BR_BY_RECORD.search(text) if "<" in text else None
         return _br(source.number(br.start())) if br else None
+    spoilt = _line_meant_for(source, crawler)
+    if not spoilt and any(names_in(record["value"]) for record in AGENT.finditer(text)):
+        return None  # the groups are for others
     if found := foreign_format(source):
         return found
-    for hidden in _HIDDEN_AGENT.finditer(text):
-        if {EVERYONE, crawler}.intersection(names_in(hidden[1])):
-            message = (
-                "Stray characters spoil the User-agent line that is meant for this crawler, "
-                "so its rules do not apply and everything is allowed."
-            )
-            return Oddity("spoilt_user_agent", message, source.number(hidden.start()))
-    if any(names_in(record["value"]) for record in AGENT.finditer(text)):
-        return None  # the groups are for others
+    if spoilt:
+        message = (
+            "Stray characters spoil the User-agent line that is meant for this crawler, "
+            "so its rules do not apply and everything is allowed."
+        )
+        return Oddity("spoilt_user_agent", message, spoilt)
     if rule := RULE.search(text):
         message = "No User-agent line says whom the rules are for, so everything is allowed."
         return Oddity("no_user_agent", message, source.number(rule.start()))
@@ -122,6 +122,15 @@ def _in_place_of_rules(source: Source, selection: Selection, crawler: str) -> Od
     ):
         message = "The file holds text but no robots.txt records, so everything is allowed."
         return Oddity("no_records", message, source.number(other.start()))
+    return None
+
+
+def _line_meant_for(source: Source, crawler: str) -> int | None:
+    """The first line that holds a User-agent record for the crawler, wherever in the line."""
+    for number, line in enumerate(source.lines(), 1):
+        for value in _AGENT_ANYWHERE.findall(line.partition("#")[0]):
+            if {EVERYONE, crawler}.intersection(names_in(value)):
+                return number
     return None
 
 

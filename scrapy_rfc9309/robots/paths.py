@@ -6,6 +6,7 @@ end anchor of a pattern is matched like any other character.
 
 import re
 import string
+from collections.abc import Sequence
 
 from .source import to_bytes
 
@@ -15,8 +16,10 @@ _UNRESERVED = string.ascii_letters + string.digits + "-._~"
 _VERBATIM = _UNRESERVED + "/?=&:;,@!+()"
 
 _ORIGIN = re.compile("[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*")
-# Most URLs need no respelling.
-_PLAIN_URL = re.compile(f"https?://[^/?#]*(/[{re.escape(_VERBATIM)}]*)")
+# Most URLs need no respelling: they hold verbatim characters, and at most escapes of UTF-8.
+_RUN = f"[{re.escape(_VERBATIM)}]*"
+_PLAIN_URL = re.compile(f"https?://[^/?#]*(/{_RUN}(?:%[89A-F][0-9A-F]{_RUN})*)")
+_PLAIN_PATTERNS = re.compile(rf"[{re.escape(_VERBATIM)}*\n]*")
 
 # After a character that is not verbatim: either it is no `%`, or it starts an escape that is
 # not in normal form. A stray `%` stays, so that "Disallow: /*%" finds escapes, unless decoding
@@ -61,6 +64,13 @@ def path_of(url: str) -> str:
 def normalise_pattern(value: str) -> str:
     """A rule's value, in which only the wildcards and a final `$` are left special."""
     return _RESPELL_IN_PATTERN.sub(_respell, _octets(value))
+
+
+def normalise_patterns(values: Sequence[str]) -> Sequence[str]:
+    """The same for many values. One pass shows whether any needs it, which is rare."""
+    if _PLAIN_PATTERNS.fullmatch("\n".join(values).replace("$\n", "\n").removesuffix("$")):
+        return values
+    return [normalise_pattern(value) for value in values]
 
 
 def _octets(text: str) -> str:

@@ -9,7 +9,7 @@ import sys
 from array import array
 from collections.abc import Iterable
 
-from .paths import END, decode_query, normalise_pattern
+from .paths import END, decode_query, normalise_patterns
 from .patterns import Patterns, query_patterns
 from .source import BLANKS, Source, readable
 from .syntax import RULE_OR_PACE, gap_of, seconds_of
@@ -46,8 +46,9 @@ class Rules:
         for nth_span, (start, end) in enumerate(spans):
             records = RULE_OR_PACE.findall(source.text, start, end)
             for line, (head, value) in enumerate(records, source.number(start)):
-                if not (value := value.rstrip(BLANKS)):
+                if not value:
                     continue
+                value = value.rstrip(BLANKS)
                 if head[0] in "AaDd":
                     lines.append(line)
                     heads.append(head)
@@ -60,8 +61,8 @@ class Rules:
         self._heads = tuple(map(sys.intern, heads))
         self.values = tuple(values)
         ranks = self._ranks()
-        self._escapes_in_query = any(
-            "%" in pattern and decode_query(pattern) != pattern for pattern in ranks
+        self._escapes_in_query = "%" in "".join(ranks) and any(
+            decode_query(pattern) != pattern for pattern in ranks if "?" in pattern
         )
         ranks[_ROBOTS_TXT_PATTERN] = ROBOTS_TXT
         self._first_try = Patterns(ranks)
@@ -83,11 +84,12 @@ class Rules:
     def _ranks(self) -> dict[str, int]:
         """The highest rank of each pattern."""
         ranks: dict[str, int] = {}
-        for nth, pattern in enumerate(map(normalise_pattern, self.values)):
-            rank = len(pattern) * _LENGTH + _FIRST - nth
-            if self._heads[nth][0] in "Aa":
+        patterns = normalise_patterns(self.values)
+        for pattern, head, rank in zip(patterns, self._heads, range(_FIRST, 0, -1), strict=False):
+            rank += len(pattern) * _LENGTH
+            if head[0] in "Aa":
                 rank += ALLOWS
-            if rank > ranks.get(pattern, 0):
+            if ranks.setdefault(pattern, rank) < rank:
                 ranks[pattern] = rank
         return ranks
 

@@ -10,9 +10,9 @@ SIZE_LIMIT = 512_000  # RFC 9309, 2.5
 
 ASCII_BLANKS = " \t\v\f"
 # Departure from the RFC and Google: the spaces and direction marks of Unicode, which come with
-# pasted text and cannot be seen, are white space too.
+# pasted text and cannot be seen, are white space too. So is Latin-1's no-break space.
 BLANKS = ASCII_BLANKS + (
-    "\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u200b"
+    "\udca0\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u200b"
     "\u2028\u2029\u202f\u205f\u3000"
     "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 )
@@ -69,9 +69,9 @@ class Source:
                 body = body[:SIZE_LIMIT].decode(encoding, "replace")[1:].encode()
             else:
                 body = _MARK_REMNANT.sub(b"", body, count=1)
+        if b"\r" in body:
+            body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         text = "\n" + body.decode("utf-8", "surrogateescape")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
         if self.truncated:
             text = text[: text.rindex("\n") + 1]
         self.text = text

@@ -6,8 +6,6 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 
-from scrapy_rfc9309.robots.agents import product_token
-
 _EVERYONE = ("robots", "*")
 # The fields of Permissions that each directive refuses.
 _REFUSES = {
@@ -34,7 +32,7 @@ def refused_fields(text: str, name: str, *, is_image: bool, now: float) -> Itera
         word = (found["word"] or "").lower()
         if found["colon"] and word not in _REFUSES:
             # Not only at the start, since a proxy may have joined several lines into one.
-            for_us = word in _EVERYONE or (bool(name) and product_token(word) == name)
+            for_us = word in _EVERYONE or (bool(name) and word.partition("/")[0] == name)
         elif not for_us:
             continue
         elif found["date"] is not None:

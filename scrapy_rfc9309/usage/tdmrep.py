@@ -52,7 +52,8 @@ def _has_location(entry: object) -> bool:
 def _entry(entry: dict[str, Any]) -> tuple[str, Permissions]:
     location, reservation = entry["location"].strip(), entry.get("tdm-reservation")
     policy = entry.get("tdm-policy")
-    allowed = RESERVATIONS.get(str(reservation)) if isinstance(reservation, (int, str)) else None
+    is_scalar = isinstance(reservation, (int, float, str))
+    allowed = RESERVATIONS.get(str(reservation).removesuffix(".0")) if is_scalar else None
     if allowed is None:
         return normalise_pattern(location), _MALFORMED
     text = shortened(json.dumps({"location": location, "tdm-reservation": reservation}))

@@ -24,9 +24,10 @@ KEYS = {
 
 def blanked(line):
     """The same length, with every blank as spaces."""
+    text = line.decode("utf-8", "surrogateescape").replace("\udca0", " ")
     for blank in "\t\v\f" + ("" if line.isascii() else WIDE_BLANKS):
-        line = line.replace(blank.encode(), b" " * len(blank.encode()))
-    return line
+        text = text.replace(blank, " " * len(blank.encode()))
+    return text.encode("utf-8", "surrogateescape")
 
 
 def records(body):

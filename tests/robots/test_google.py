@@ -56,7 +56,8 @@ def departure(robots, body, url, verdict, googles_line):
         return "UTF-16"
     if re.search(rb"/\.\.?(/|$)", path.partition(b"?")[0]):
         return "dot segments"
-    if any(value.decode() != value.decode().strip(reference.WIDE_BLANKS) for value in values):
+    quoted = [robots.lines[found.line - 1] for found in (verdict.rule, verdict.group) if found]
+    if re.search(rf"\\xa0|[{reference.WIDE_BLANKS}]", "".join(quoted + deciding)):
         return "Unicode blanks"
     if verdict.reason == "robots_txt":
         return "robots.txt"

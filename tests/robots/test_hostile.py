@@ -27,10 +27,12 @@ def test_a_hostile_file_gets_its_verdict_within_the_cap_on_memory(make):
         "Allow: /",
         "Content-Signal: ",
         "User-agent: ",
+        "User-agent: Mozilla/5.0 (",
+        "Allow: /<br>",
     ],
 )
 def test_an_endless_line_hangs_neither_the_parser_nor_lint(start):
-    for filler in (" ", "a ", "1", "%", "<", ", ", "\xa0", "a-", "allow:", "(a|"):
+    for filler in (" ", "a ", "1", "%", "<", ", ", "\xa0", "a-", "allow:", "(a|", "bot"):
         robots = RobotsTxt.parse(
             f"User-agent: *\nAllow: /\n{start}{filler * 50_000}!\nDisallow: /x"
         )

@@ -94,6 +94,11 @@ def test_a_unicode_space_inside_a_value_and_a_mark_in_mid_file_stay():
     assert (deciding_line(body, "/a b"), deciding_line(body, "/c")) == (None, None)
 
 
+def test_the_no_break_space_of_latin_1_is_white_space_but_the_end_of_a_letter_is_not():
+    body = b"User-agent: *\xa0\nDisallow:\xa0/a\n" + "Disallow: /voilà".encode()
+    assert [deciding_line(body, path) for path in ("/a", "/voilà", "/voilé")] == [2, 3, None]
+
+
 def test_a_missing_colon_needs_exactly_two_words():
     assert deciding_line("User agent *\nDisallow: /", "/") is None
 

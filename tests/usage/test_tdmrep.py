@@ -17,7 +17,7 @@ ENTRIES = [
     {"location": "/*.pdf$", "tdm-reservation": 1, "tdm-policy": TERMS},
     {"location": "/café", "tdm-reservation": "1"},
     {"location": "/odd", "tdm-reservation": True},
-    {"location": "/o", "tdm-reservation": 1},
+    {"location": "/o", "tdm-reservation": 1.0},
     {"location": "/open/", "tdm-reservation": 1},
 ]
 FILE = TdmRep.parse(json.dumps(ENTRIES).encode("utf-8-sig"))

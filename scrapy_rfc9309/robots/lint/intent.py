@@ -17,7 +17,8 @@ _CRAWLER = r"[\w-]+(?:bot|spider|crawler)"
 _SECOND_NAME = re.compile(
     rf"""
       [\w*-]+ \s* [,;|] \s* \w
-    | {_CRAWLER} (?:-\w+)? \s+ (?! v\d | (?:ro)?bot\b | spider\b | crawler\b ) [a-z][\w-]* (?:\s|$)
+    | {_CRAWLER} (?:-\w+)? \s+ (?! v\d | (?:bot|robot|spider|crawler)\b )
+      [a-z]\w*(?:-\w+)? (?:\s|$)
     | (?: \* | \w+-[\w-]+ ) \s+ {_CRAWLER} \b
     """,
     _ANY_CASE | re.VERBOSE,
@@ -54,7 +55,7 @@ def check_agent(value: str) -> Iterator[Problem]:
             "misread-agent",
             f'This misses the crawler "{split[1]}{split[2]}", whose name is one word. Write that.',
         )
-    elif value[:8].lower() == "mozilla/" and product_token(value):
+    elif value[:8].lower() == "mozilla/" and product_token(value[:300]):
         yield (
             "misread-agent",
             'A whole User-Agent string names only "Mozilla". Write the crawler\'s name alone.',

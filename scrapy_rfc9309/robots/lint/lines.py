@@ -206,7 +206,7 @@ def _warnings(line: Line) -> Iterator[Finding]:
 
 
 def _first_invisible(text: str) -> str | None:
-    text = readable(text).replace("\t", " ")
+    text = readable(text.replace("\udca0", "\xa0")).replace("\t", " ")
     if text.isprintable():
         return None
     for character in _JOINER_IN_WORD.sub("", text):
