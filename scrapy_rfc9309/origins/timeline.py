@@ -76,6 +76,8 @@ def in_force(
 
     since = max((span.end for span, _ in known if span.end <= at), default=None)
     until = min((span.start for span, _ in known if span.start > at), default=None)
+    if until is not None and until - at < 1:  # our logs and exports cut times to the second
+        return in_force(record, timeline, until, policy)
     if any(span.end <= at < span.gap_end for span, _ in known):
         return Unknown("gap", since, until)
     oldest = min((version.fetch.at for version in timeline), default=record.last_attempt.at)

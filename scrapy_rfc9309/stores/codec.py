@@ -64,7 +64,9 @@ class _Shape(Generic[T]):
         return stored
 
     def load(self, stored: Json) -> T:
-        values = {name: field for name, field in stored.items() if name in self._known}
+        values = stored.copy()
+        if not self._known.issuperset(values):
+            values = {name: field for name, field in stored.items() if name in self._known}
         for name, shape in self._nested.items():
             if (inner := values.get(name)) is not None:
                 values[name] = shape.load(inner)

@@ -15,7 +15,6 @@ v2:paces           hash: "ORIGIN\\nRUN\\nSPIDER" to a dry run's pace
 v2:paces-expiry    sorted set: those fields, by expiry
 """
 
-import json
 import math
 import time
 from collections import defaultdict
@@ -29,7 +28,7 @@ from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
-from scrapy_rfc9309.stores import codec, protocol, redis_scripts, retention, summaries
+from scrapy_rfc9309.stores import codec, protocol, redis_calls, retention, summaries
 from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after, pages
 from scrapy_rfc9309.stores.format1.redis import Format1Keys
 from scrapy_rfc9309.stores.history import History
@@ -105,7 +104,7 @@ class RedisStore:
                 for (origin, crawler), (record, *counts) in rows.items():
                     if record or any(counts):
                         record = record and codec.load_record(origin, record)
-                        yield Usage(origin, crawler, record, *(int(n or 0) for n in counts))
+                        yield Usage(origin, crawler, record, *(max(int(n or 0), 0) for n in counts))
 
     def _record_keys(self) -> set[Key]:
         scan = self._redis.zscan_iter(self._key("records"), count=_PAGE)
@@ -160,14 +159,11 @@ class RedisStore:
             fields = {_skip_field(page, "", dry, spider) for spider in spiders for dry in (0, 1)}
             redirects = self._redis.zrangebylex(self._key("redirects"), f"[{page}\n", f"({page}\v")
             fields.update(member.decode().partition("\n")[2] for member in redirects)
-            found = filter(None, self._skips_at(fields))
+            found = self._skips_at(fields).values()
             return summaries.newest_first(map(codec.load_skip, found))
 
-    def _skips_at(self, fields: Iterable[str]) -> list[str | bytes | None]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for field in fields:
-            pipeline.hget(self._skips_key(field), field)
-        return list(pipeline.execute())
+    def _skips_at(self, fields: Iterable[str]) -> dict[str, bytes]:
+        return redis_calls.read_fields(self._redis, {one: self._skips_key(one) for one in fields})
 
     def pauses(self, now: float) -> dict[str, float]:
         with self.errors():
@@ -202,9 +198,8 @@ class RedisStore:
         return codec.load_histories(self._read(keys, "record", "versions", "keep_until"))
 
     def stored_skips(self, rows: Sequence[SkipRow]) -> list[str | bytes | None]:
-        return self._skips_at(
-            _skip_field(row.page, row.requested, row.dry_run, row.spider) for row in rows
-        )
+        fields = [_skip_field(row.page, row.requested, row.dry_run, row.spider) for row in rows]
+        return list(map(self._skips_at(fields).get, fields))
 
     def _apply(self, pipeline: Any, changes: Changes, now: float) -> None:
         for key, history in changes.histories.items():
@@ -219,9 +214,9 @@ class RedisStore:
             rows.append((origin, crawler, *counts, tally.keep_until, tally.expires, seconds))
             longest = max(longest, seconds)
         if rows:
-            _run(pipeline, redis_scripts.TALLY, keys, rows)
+            redis_calls.run(pipeline, redis_calls.TALLY, keys, rows)
         pipeline.set(self._format_key, protocol.FORMAT, nx=True)
-        _run(pipeline, redis_scripts.KEEP, [self._format_key], longest)
+        redis_calls.run(pipeline, redis_calls.KEEP, [self._format_key], longest)
 
     def _write_history(self, pipeline: Any, key: Key, history: History) -> None:
         (origin, crawler), (record, versions) = key, codec.dump_history(history)
@@ -248,10 +243,10 @@ class RedisStore:
             pipeline.hset(key, mapping=fields)
         pipeline.sadd(self._key("spiders"), *{skip.spider for skip in skips})
         tiers = list(map(self._tier_key, Tier))
-        _run(pipeline, redis_scripts.INDEX_SKIPS, tiers, stamps)
+        redis_calls.run(pipeline, redis_calls.INDEX_SKIPS, tiers, stamps)
         keys = [*by_key, *tiers, self._key("spiders"), self._key("redirects")]
         latest = max(skip.keep_until for skip in skips)
-        _run(pipeline, redis_scripts.KEEP, keys, _seconds(latest, now))
+        redis_calls.run(pipeline, redis_calls.KEEP, keys, _seconds(latest, now))
 
     def _write_paces(self, pipeline: Any, batch: Batch, now: float) -> None:
         paces = {
@@ -260,12 +255,12 @@ class RedisStore:
         }
         keep_until = now + batch.keep_days * DAY
         pipeline.hset(self._key("paces"), mapping=paces)
-        _run(pipeline, redis_scripts.KEEP, [self._key("paces")], _seconds(keep_until, now))
+        redis_calls.run(pipeline, redis_calls.KEEP, [self._key("paces")], _seconds(keep_until, now))
         self._raise(pipeline, "paces-expiry", dict.fromkeys(paces, keep_until), now)
 
     def _raise(self, pipeline: Any, index: str, times: dict[str, float], now: float) -> None:
         seconds = _seconds(max(times.values()), now)
-        _run(pipeline, redis_scripts.RAISE, [self._key(index)], times, seconds)
+        redis_calls.run(pipeline, redis_calls.RAISE, [self._key(index)], times, seconds)
 
     def lease(self, lease: Lease) -> float:
         with self.errors():
@@ -274,7 +269,7 @@ class RedisStore:
 
     def _lease(self, client: Any, lease: Lease) -> Any:
         key, milliseconds = f"{self._prefix}lease:{lease.name}", math.ceil(lease.seconds * 1000)
-        return client.eval(redis_scripts.LEASE, 1, key, lease.owner, milliseconds)
+        return client.eval(redis_calls.LEASE, 1, key, lease.owner, milliseconds)
 
     def prune(self, now: float) -> bool:
         with self.errors():
@@ -290,7 +285,7 @@ class RedisStore:
             origin, crawler = _record_key(member)
             keys.append(self._key("origin", origin))
             rows.append((member, score, f":{crawler}"))
-        _run(self._redis, redis_scripts.PRUNE_RECORDS, keys, rows)
+        redis_calls.run(self._redis, redis_calls.PRUNE_RECORDS, keys, rows)
         return len(rows)
 
     def _prune_skips(self, tier: Tier, now: float) -> int:
@@ -302,14 +297,14 @@ class RedisStore:
             doomed = self._lowest(index, math.inf, excess)
         keys = [index, self._key("redirects"), *(self._skips_key(field) for field, _ in doomed)]
         rows = [(field, score, _redirects(field)) for field, score in doomed]
-        _run(self._redis, redis_scripts.PRUNE_FIELDS, keys, rows)
+        redis_calls.run(self._redis, redis_calls.PRUNE_FIELDS, keys, rows)
         return len(rows)
 
     def _prune_paces(self, now: float) -> int:
         index = self._key("paces-expiry")
         rows = [(field, score, ()) for field, score in self._lowest(index, now)]
         keys = [index, self._key("redirects"), *[self._key("paces")] * len(rows)]
-        _run(self._redis, redis_scripts.PRUNE_FIELDS, keys, rows)
+        redis_calls.run(self._redis, redis_calls.PRUNE_FIELDS, keys, rows)
         return len(rows)
 
     def _lowest(self, index: str, below: float, count: int = _PAGE) -> list[tuple[str, float]]:
@@ -333,10 +328,6 @@ class RedisStore:
 
     def errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, redis.RedisError)
-
-
-def _run(client: Any, script: str, keys: list[str], *arguments: object) -> None:
-    client.eval(script, len(keys), *keys, *map(json.dumps, arguments))
 
 
 def _seconds(until: float, now: float) -> int:

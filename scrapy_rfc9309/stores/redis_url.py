@@ -30,8 +30,6 @@ def redis_place(url: str) -> RedisPlace:
     try:
         int(urlsplit(address).path.strip("/") or 0)  # redis-py would guess at a database
         _client(address, {})
-        if "@" in query and "@" not in address and not options.keys() & {"password", "username"}:
-            raise ValueError("the password holds a question mark")
     except ValueError:
         # Its own message may quote part of the password.
         raise StoreError(

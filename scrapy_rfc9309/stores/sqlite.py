@@ -88,8 +88,8 @@ class SqliteStore:
         with self.errors():
             if path and not create and not path.exists():
                 raise StoreError(f"there is no store at {self.name}")
-            if path and create and path.exists() and not is_writable(path):
-                raise StoreError(f"{self.name} or its folder is read-only")
+            if path and path.exists() and not is_writable(path):
+                create = False  # a crawl can still use its copies, and warns when it writes
             self._file = SqliteFile(path)
             self._db = self._file.db
             self.format1 = Format1Tables(self._file)

@@ -37,6 +37,11 @@ def test_versions_gaps_and_an_outage(store):
     ]
 
 
+def test_a_time_cut_to_the_second_finds_the_fetch_of_that_second(store):
+    add(store, NOW + 0.7, b"a")
+    assert at(store, 0) == ("fresh", A)
+
+
 def test_the_crawls_own_terms_count_also_after_a_commands_fetch(store):
     terms = Terms(ttl=HOUR, outage_stop=HOUR)
     add(store, NOW, b"a", terms=terms)

@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -202,3 +203,16 @@ def test_a_full_redis_is_read_as_it_is(redis_server):
     old = OldRedis(redis_server)
     old.client.config_set("maxmemory", 1)
     assert_whole(open_store(old.url))
+
+
+def test_an_upgrade_that_fills_redis_goes_on_once_there_is_room(redis_server, monkeypatch):
+    old, convert = OldRedis(redis_server), redis_format1.convert_origins
+    with monkeypatch.context() as patch:
+        fill = partial(old.client.config_set, "maxmemory", 1)
+        patch.setattr(redis_format1, "convert_origins", lambda *args: fill() and convert(*args))
+        store = open_store(old.url)
+    with pytest.raises(StoreError, match="partly upgraded, and full"):
+        open_store(old.url, create=False)
+    old.client.config_set("maxmemory", 0)
+    store.prune(NOW)
+    assert_whole(store)

@@ -102,10 +102,10 @@ def convert_origins(olds: Sequence[OldOrigin], target: Target, now: float) -> Co
                 _replay(history, old, record, [f for f in fetches if f.crawler == crawler], now)
                 converted.changes.histories[old.origin, crawler] = history
                 converted.tally((old.origin, crawler), now)
-        if old.requests > 0 or old.skips > 0:
+        if old.requests or old.skips:  # below 0, they take back a skip that was counted twice
             last = record or max(target.records(old.origin), key=_last_attempt, default=None)
             tally = converted.tally((old.origin, last.crawler if last else ""), now)
-            tally.requests, tally.skips = max(old.requests, 0), max(old.skips, 0)
+            tally.requests, tally.skips = old.requests, old.skips
     return converted
 
 

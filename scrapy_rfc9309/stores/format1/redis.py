@@ -7,14 +7,17 @@ skips              sorted set: the same fields, of all origins, by time
 spiders            set: the spiders that have skips
 
 One transaction for a whole store would stall the server and double its memory. So it is moved in
-portions, each in a transaction, and any process can go on where another stopped.
+portions, each in a transaction, by one process while the others wait. If it dies, another goes on.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from secrets import token_hex
 from typing import Any
 
 from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.stores import redis_calls
 from scrapy_rfc9309.stores.changes import Changes
 from scrapy_rfc9309.stores.format1.conversion import Target, convert_origins, convert_skips
 from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
@@ -22,6 +25,8 @@ from scrapy_rfc9309.stores.retention import RECORD_RETENTION
 
 _SKIPS_AT_ONCE = 500
 _ORIGINS_AT_ONCE = 100
+_TURN = "lease:upgrade"
+_TURN_MILLISECONDS = 3000
 
 Apply = Callable[[Any, Changes, float], None]  # queues the changes on a pipeline
 
@@ -48,44 +53,64 @@ class Format1Keys:
             yield from dict(self._redis.hscan_iter(self._key("skips", origin), count=1000)).values()
 
     def move(self, target: Target, apply: Apply, now: float) -> None:
+        owner = token_hex(8)
         for index, size, move_some in (
             ("skips", _SKIPS_AT_ONCE, self._move_skips),
             ("origins", _ORIGINS_AT_ONCE, self._move_origins),
         ):
-            damaged = 0  # these stay at the head of the index
-            while members := self._redis.zrange(self._key(index), damaged, damaged + size - 1):
-                attempt = partial(move_some, [one.decode() for one in members], target, apply, now)
-                damaged += self._redis.transaction(attempt, value_from_callable=True)
+            damaged, more = 0, True  # damaged values stay at the head of the index
+            while more:
+                while self._ask_for_turn(self._redis, owner, _TURN_MILLISECONDS):
+                    time.sleep(0.1)
+                last = damaged + size - 1
+                found = self._redis.zrange(self._key(index), damaged, last, withscores=True)
+                members = {member.decode(): score for member, score in found}
+                more = len(members) == size
+                if members:
+                    damaged += self._alone(partial(move_some, members, target, apply, now), owner)
         self._redis.delete(self._key("spiders"))
+        self._ask_for_turn(self._redis, owner, 0)
+
+    def _ask_for_turn(self, client: Any, owner: str, milliseconds: int) -> Any:
+        return client.eval(redis_calls.LEASE, 1, self._key(_TURN), owner, milliseconds)
+
+    def _alone(self, move_some: Callable[[Any], int], owner: str) -> int:
+        """A turn may lapse. Of two processes that then take the same portion, one starts again."""
+
+        def attempt(pipeline: Any) -> int:
+            damaged = move_some(pipeline)
+            pipeline.set(self._key(_TURN), owner, px=_TURN_MILLISECONDS)
+            return damaged
+
+        return int(self._redis.transaction(attempt, self._key(_TURN), value_from_callable=True))
 
     def _move_skips(
-        self, fields: list[str], target: Target, apply: Apply, now: float, pipeline: Any
+        self, times: dict[str, float], target: Target, apply: Apply, now: float, pipeline: Any
     ) -> int:
-        keys = {field: self._key("skips", origin_of(field) or "") for field in fields}
-        pipeline.watch(*set(keys.values()))
-        reading = self._redis.pipeline(transaction=False)
-        for field, key in keys.items():
-            reading.hget(key, field)
-        found = [pair for pair in zip(fields, reading.execute(), strict=True) if pair[1]]
-        converted = convert_skips([text for _, text in found], target, now)
-        for position in converted.damaged:
-            del keys[found[position][0]]
+        keys = {field: self._key("skips", origin_of(field) or "") for field in times}
+        texts = redis_calls.read_fields(self._redis, keys)
+        converted = convert_skips(list(texts.values()), target, now)
+        for position, field in enumerate(texts):
+            if position in converted.damaged:
+                del keys[field]
 
         pipeline.multi()
         apply(pipeline, converted.changes, now)
-        for field, key in keys.items():
-            pipeline.hdel(key, field)
-        if keys:
-            pipeline.zrem(self._key("skips"), *keys)
+        # A skip that an old worker has written again meanwhile stays for the next time.
+        rows = [(field, times[field], ()) for field in keys]
+        index = self._key("skips")
+        redis_calls.run(pipeline, redis_calls.PRUNE_FIELDS, [index, index, *keys.values()], rows)
         for origin, count in converted.counted().items():
             pipeline.hincrby(self._key("origin", origin), "requests", -count)
             pipeline.hincrby(self._key("origin", origin), "skips", -count)
             pipeline.expire(self._key("origin", origin), int(RECORD_RETENTION))
+            pipeline.zadd(self._key("origins"), {origin: now}, nx=True)
         return len(converted.damaged)
 
     def _move_origins(
-        self, origins: list[str], target: Target, apply: Apply, now: float, pipeline: Any
+        self, times: dict[str, float], target: Target, apply: Apply, now: float, pipeline: Any
     ) -> int:
+        origins = list(times)
         pipeline.watch(*(self._key("origin", origin) for origin in origins))
         pipeline.watch(*(self._key("v2", "origin", origin) for origin in origins))
         converted = convert_origins(self.load(origins), target, now)

@@ -1,4 +1,11 @@
-"""Lua for what Redis must compare and change in one step. Long lists come as one JSON argument."""
+"""Redis calls on many keys at once, and Lua for what must be compared and changed in one step.
+
+Long lists reach a script as one JSON argument, which costs the client far less.
+"""
+
+import json
+from collections import defaultdict
+from typing import Any
 
 # No writer shortens what another asked for. (The GT option would need Redis 7.)
 _LATER = """
@@ -37,7 +44,7 @@ for n, row in ipairs(cjson.decode(ARGV[1])) do
     local origin, crawler, requests, skips, dry_runs, keep_until, expires, seconds = unpack(row)
     local key = KEYS[n + 1]
     redis.call('HINCRBY', key, 'requests:' .. crawler, requests)
-    if skips > 0 then redis.call('HINCRBY', key, 'skips:' .. crawler, skips) end
+    if skips ~= 0 then redis.call('HINCRBY', key, 'skips:' .. crawler, skips) end
     if dry_runs > 0 then redis.call('HINCRBY', key, 'dry_runs:' .. crawler, dry_runs) end
     if (tonumber(redis.call('HGET', key, 'keep_until:' .. crawler)) or 0) < keep_until then
         redis.call('HSET', key, 'keep_until:' .. crawler, keep_until)
@@ -90,3 +97,23 @@ PRUNE_FIELDS = (
     redis.call('HDEL', KEYS[n + 2], row[1])
     for _, member in ipairs(row[3]) do redis.call('ZREM', KEYS[2], member) end"""
 )
+
+
+def run(client: Any, script: str, keys: list[str], *arguments: object) -> None:
+    client.eval(script, len(keys), *keys, *map(json.dumps, arguments))
+
+
+def read_fields(client: Any, hash_of: dict[str, str]) -> dict[str, bytes]:
+    """The values of those fields that exist, each from its own hash, in one round trip."""
+    by_hash = defaultdict(list)
+    for field, key in hash_of.items():
+        by_hash[key].append(field)
+    pipeline = client.pipeline(transaction=False)
+    for key, fields in by_hash.items():
+        pipeline.hmget(key, fields)
+    return {
+        field: value
+        for fields, values in zip(by_hash.values(), pipeline.execute(), strict=True)
+        for field, value in zip(fields, values, strict=True)
+        if value
+    }
