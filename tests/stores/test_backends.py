@@ -125,10 +125,11 @@ def test_the_log_is_checkpointed_only_while_no_one_can_write(sqlite_url):
 
 
 READER = """
-import os, sys
+import os, sys, tempfile
 from scrapy_rfc9309.origins.record import DAY, Terms
 from scrapy_rfc9309.stores import open_store
 if os.getuid() == 0:  # who may write anything
+    tempfile.TemporaryDirectory().cleanup()  # imports what it needs while it can
     os.setuid(65534)
 store = open_store(sys.argv[1], create=False)
 print(len(list(store.skips())))

@@ -4,6 +4,7 @@ A command must not lock out the workers of the first release, and the store may 
 each origin that is asked for is converted into a temporary store, which answers.
 """
 
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.stores.changes import pages
+from scrapy_rfc9309.stores.codec import as_store_error
 from scrapy_rfc9309.stores.format1.conversion import (
     Converted,
     Source,
@@ -39,7 +41,7 @@ class Format1View:
 
     def _with(self, origin: str | None) -> SqliteStore:
         """The copy, once it holds this origin, or all of them for None."""
-        with self._errors():
+        with as_store_error(self.name, sqlite3.Error), self._errors():
             wanted = self._source.origins() if origin is None else [origin]
             for origins in pages([one for one in wanted if one not in self._copied], 200):
                 self._convert(origins)
