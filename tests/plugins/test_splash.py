@@ -50,6 +50,8 @@ async def test_where_splash_is_redirected_is_not_checked(site, service):
 @ensureDeferred
 async def test_one_slot_keeps_slow_renders_from_overlapping(site, service):
     web = site(RULES + "Crawl-delay: 0.1\n", page=reply(200, "page", delay=1))
-    await render(service, web.urls(3), DOWNLOAD_SLOTS={"__splash__": {"concurrency": 1}})
+    await render(
+        service, web.urls(3), DOWNLOAD_SLOTS={"__splash__": {"concurrency": 1, "delay": 0.1}}
+    )
     assert len(web.pages) == 3
     assert min(web.gaps) >= 1
