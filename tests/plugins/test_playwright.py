@@ -62,6 +62,15 @@ async def test_a_file_that_comes_through_the_browser_is_read_as_it_was_sent(site
 
 
 @ensureDeferred
+async def test_the_fetch_can_borrow_the_browser(site, browser):
+    web = site(reply(200, RULES, TEXT), page=script(""))
+    plan = [Request(web.url(path), meta={"playwright": True}) for path in ("/open", "/private")]
+    spider = await crawl(plan, **browser, RFC9309_FETCH_META=["playwright"])
+    assert pages(web) == ["/open"]
+    assert spider.stats["playwright/page_count"] == 2
+
+
+@ensureDeferred
 async def test_answers_that_a_browser_cannot_show_mean_what_they_always_do(site, browser):
     open_sites = [site(answer, page=script("")) for answer in (404, 204, redirect("/robots.txt"))]
     ruled = site(reply(200, RULES, {"Content-Type": "application/octet-stream"}), page=script(""))
