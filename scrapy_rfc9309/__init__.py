@@ -4,7 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.robots import CrawlDelay, Finding, Group, OtherRecord, RobotsTxt, Rule, Verdict
+from scrapy_rfc9309.robots import (
+    CrawlDelay,
+    Finding,
+    Group,
+    Oddity,
+    OtherRecord,
+    RobotsTxt,
+    Rule,
+    Verdict,
+)
+from scrapy_rfc9309.usage.values import Permissions, Statement
 
 if TYPE_CHECKING:
     from scrapy_rfc9309.crawl.addon import Addon
@@ -19,13 +29,16 @@ __all__ = [
     "Decision",
     "Finding",
     "Group",
+    "Oddity",
     "OtherRecord",
+    "Permissions",
     "Rfc9309RobotParser",
     "RobotsDisallowed",
     "RobotsTxt",
     "RobotsTxtMiddleware",
     "RobotsUnreachable",
     "Rule",
+    "Statement",
     "Verdict",
     "request_skipped",
 ]
