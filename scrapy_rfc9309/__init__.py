@@ -18,10 +18,22 @@ from scrapy_rfc9309.usage.values import Permissions, Statement
 
 if TYPE_CHECKING:
     from scrapy_rfc9309.crawl.addon import Addon
-    from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
+    from scrapy_rfc9309.crawl.exceptions import (
+        RobotsDisallowed,
+        RobotsUnreachable,
+        SiteBlocked,
+        UsageRefused,
+    )
     from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
     from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
-    from scrapy_rfc9309.crawl.signals import request_skipped
+    from scrapy_rfc9309.crawl.proof import decision_of, permissions_of
+    from scrapy_rfc9309.crawl.signals import (
+        origin_resumed,
+        origin_stopped,
+        request_skipped,
+        robots_changed,
+    )
+    from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
 
 __all__ = [
     "Addon",
@@ -38,9 +50,17 @@ __all__ = [
     "RobotsTxtMiddleware",
     "RobotsUnreachable",
     "Rule",
+    "SiteBlocked",
     "Statement",
+    "UsageMiddleware",
+    "UsageRefused",
     "Verdict",
+    "decision_of",
+    "origin_resumed",
+    "origin_stopped",
+    "permissions_of",
     "request_skipped",
+    "robots_changed",
 ]
 
 # Loaded on first use, so that reading a file does not import Scrapy.
@@ -50,6 +70,14 @@ _CRAWL_MODULES = {
     "RobotsDisallowed": "exceptions",
     "RobotsTxtMiddleware": "middleware",
     "RobotsUnreachable": "exceptions",
+    "SiteBlocked": "exceptions",
+    "UsageRefused": "exceptions",
+    "UsageMiddleware": "spider_middleware",
+    "decision_of": "proof",
+    "origin_resumed": "signals",
+    "origin_stopped": "signals",
+    "permissions_of": "proof",
+    "robots_changed": "signals",
     "request_skipped": "signals",
 }
 

@@ -9,7 +9,10 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
 from scrapy_rfc9309.crawl.components import entries
+from scrapy_rfc9309.crawl.config import is_dry_run
 from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.set_up import USAGE_MIDDLEWARE
+from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
 from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
 
 
@@ -21,13 +24,25 @@ class Addon:
         if ours and all(at is None for at in ours):
             return  # switched off by hand, so Scrapy's own stays in charge
         built_in = {key: at for key, cls, at in listed if cls is BuiltInMiddleware}
+        position = next((at for at in built_in.values() if at is not None), 100)
+        if is_dry_run(settings):
+            # Just before Scrapy's own or a subclass of it, to see the requests that they drop.
+            theirs = [at for _, cls, at in listed if issubclass(cls, BuiltInMiddleware)]
+            position = min([position, *(at for at in theirs if at is not None)]) - 1
+        else:
+            for key in {*built_in, global_object_name(BuiltInMiddleware)}:
+                _put(middlewares, key, None)
+            if settings.getbool("ROBOTSTXT_OBEY"):
+                _speed_up_priority_queue(settings)
         if not ours:
-            position = next((at for at in built_in.values() if at is not None), 100)
             _put(middlewares, "scrapy_rfc9309.RobotsTxtMiddleware", position)
-        for key in {*built_in, global_object_name(BuiltInMiddleware)}:
-            _put(middlewares, key, None)
-        if settings.getbool("ROBOTSTXT_OBEY"):
-            _speed_up_priority_queue(settings)
+        if settings.get("RFC9309_PURPOSE") or settings.get("RFC9309_OBEY_NOFOLLOW"):
+            _add_usage_middleware(settings["SPIDER_MIDDLEWARES"])
+
+
+def _add_usage_middleware(middlewares: BaseSettings) -> None:
+    if not any(issubclass(cls, UsageMiddleware) for _, cls, _ in entries(middlewares)):
+        _put(middlewares, USAGE_MIDDLEWARE, 10)  # last in line, to see what others add as well
 
 
 def _speed_up_priority_queue(settings: Settings) -> None:

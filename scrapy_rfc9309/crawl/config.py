@@ -14,6 +14,7 @@ from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.robots import product_token
+from scrapy_rfc9309.usage.values import PURPOSES
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -44,6 +45,15 @@ class Config:
     max_backoff: float
     keep_days: float
     sites: Mapping[str, object] | Path  # unchecked
+    dry_run: bool
+    fetched_file: Path | None
+    purpose: tuple[str, ...]
+    obey_nofollow: bool
+
+    @property
+    def reads_pages(self) -> bool:
+        """Whether what pages say in their headers and tags has an effect."""
+        return bool(self.purpose) or self.obey_nofollow
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> "Config":
@@ -73,7 +83,23 @@ class Config:
             max_backoff=read.seconds("MAX_BACKOFF", 600),
             keep_days=read.days("KEEP_DAYS", 30),
             sites=read.mapping_or_path("SITES"),
+            dry_run=is_dry_run(settings),
+            fetched_file=read.export_path("FETCHED_FILE"),
+            purpose=read.purposes("PURPOSE"),
+            obey_nofollow=read.switch("OBEY_NOFOLLOW", False),
         )
+
+    def __post_init__(self) -> None:
+        if self.fetched_file and self.fetched_file == self.skipped_file:
+            raise ValueError("RFC9309_FETCHED_FILE must not be the same as RFC9309_SKIPPED_FILE")
+
+
+def is_dry_run(settings: BaseSettings) -> bool:
+    return _Reader(settings).switch("DRY_RUN", False)
+
+
+def is_switched_on(settings: BaseSettings) -> bool:
+    return settings.getbool("ROBOTSTXT_OBEY") or is_dry_run(settings)
 
 
 def _warn_of_unknown_settings(settings: BaseSettings) -> None:
@@ -152,6 +178,13 @@ class _Reader:
         if not all(map(product_token, agents)):
             raise self._invalid(name, f"a list of {expected}")
         return agents
+
+    def purposes(self, name: str) -> tuple[str, ...]:
+        expected = "one or more of " + ", ".join(map(repr, PURPOSES))
+        purposes = [word.lower().replace("_", "-") for word in self.names(name, (), expected)]
+        if not PURPOSES.keys() >= set(purposes):
+            raise self._invalid(name, expected)
+        return tuple(purposes)
 
     def names(self, name: str, default: tuple[str, ...], expected: str) -> tuple[str, ...]:
         value = self._settings.get(_PREFIX + name, default)

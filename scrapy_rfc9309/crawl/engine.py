@@ -1,13 +1,12 @@
-"""What we need of Scrapy's engine. Every use of its private parts is in this file."""
+"""What we need of Scrapy's engine. Its private parts are used only here and in `handlers`."""
 
 import asyncio
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from copy import copy
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from scrapy import Request, signals
@@ -20,14 +19,12 @@ from scrapy.statscollectors import StatsCollector
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import CancelledError, Deferred
-from twisted.python.failure import Failure
 
+from scrapy_rfc9309.crawl.handlers import enforce_fetch_limits, lift_pool_limit
 from scrapy_rfc9309.crawl.loop import sleep
 
 # Marks our own requests, by value, so that it survives a middleware that copies them.
 FETCH_KEY = "_rfc9309_fetch"
-# Where to cut a request's body. Its `download_timeout` is then for the whole download.
-LIMIT_KEY = "_rfc9309_limit"
 
 
 class Abandoned(Exception):
@@ -41,17 +38,26 @@ class Recalled(IgnoreRequest):
 class _Active(set[Request]):
     """The requests that count against CONCURRENT_REQUESTS, which our own downloads do not."""
 
+    def __init__(self, requests: Iterable[Request]) -> None:
+        super().__init__(requests)
+        self.our_own: set[Request] = set()
+
     def add(self, request: Request) -> None:
-        if FETCH_KEY not in request.meta:
+        if FETCH_KEY in request.meta:
+            self.our_own.add(request)
+        else:
             super().add(request)
 
     def remove(self, request: Request) -> None:
+        self.our_own.discard(request)
         self.discard(request)
 
 
 class Engine:
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, *, is_unobtrusive: bool = False) -> None:
+        """If `is_unobtrusive`, our downloads do not count towards CLOSESPIDER_PAGECOUNT."""
         self.crawler = crawler
+        self._is_unobtrusive = is_unobtrusive
         self._downloads: set[Deferred[Response]] = set()
         self._pool_size_per_host: dict[str, int] = {}  # by scheme; 0 for no limit
 
@@ -97,9 +103,8 @@ class Engine:
         """The requests that take a download slot, in the downloader or its middlewares."""
         return self._engine.downloader.active
 
-    @property
-    def slots_in_use(self) -> int:
-        return len(self.downloading)
+    def is_in_downloader(self, request: Request) -> bool:
+        return request in self.downloading or request in getattr(self.downloading, "our_own", ())
 
     def downloads_from(self, host: str) -> int:
         slot = self._downloader.slots.get(host)
@@ -118,7 +123,8 @@ class Engine:
     def recall(self, is_wanted_back: Callable[[Request], bool]) -> None:
         """Fail, with Recalled, requests that have passed the middlewares and are not sent yet."""
         downloader = self._downloader
-        hosts = {request.meta.get("download_slot") for request in self.downloading}
+        our_own = getattr(self.downloading, "our_own", ())
+        hosts = {request.meta.get("download_slot") for request in (*self.downloading, *our_own)}
         for slot in filter(None, map(downloader.slots.get, hosts)):
             recalled = [queued for queued in slot.queue if is_wanted_back(queued[0])]
             for queued in recalled:
@@ -134,7 +140,8 @@ class Engine:
         await self._wait_for_connection(request)
         if not isinstance(self._downloader.active, _Active):
             self._downloader.active = _Active(self._downloader.active)
-        download = deferred_from_coro(self._engine.download_async(request))
+        get = self._download_past_engine if self._is_unobtrusive else self._engine.download_async
+        download = deferred_from_coro(get(request))
         self._downloads.add(download)
         try:
             return await maybe_deferred_to_future(download)
@@ -144,6 +151,23 @@ class Engine:
             raise Abandoned from None
         finally:
             self._downloads.discard(download)
+
+    async def _download_past_engine(self, request: Request) -> Response:
+        result: Request | Response = request
+        while isinstance(result, Request):
+            result = await maybe_deferred_to_future(self._downloader.fetch(result))
+        return result
+
+    def call_before_sending(self, callback: Callable[[Request], None]) -> None:
+        """No signal marks the moment at which a request has waited out DOWNLOAD_DELAY and goes."""
+        handlers = self._downloader.handlers
+        send = handlers.download_request_async
+
+        def note_and_send(request: Request) -> Any:
+            callback(request)
+            return send(request)
+
+        handlers.download_request_async = note_and_send
 
     def abandon_downloads(self) -> None:
         while self._downloads:
@@ -161,8 +185,8 @@ class Engine:
         url = urlparse_cached(request)
         if url.scheme not in self._pool_size_per_host:
             handler = self._downloader.handlers._get_handler(url.scheme)
-            self._pool_size_per_host[url.scheme] = _lift_pool_limit(handler)
-            _enforce_fetch_limits(handler)
+            self._pool_size_per_host[url.scheme] = lift_pool_limit(handler)
+            enforce_fetch_limits(handler)
         if size := self._pool_size_per_host[url.scheme]:
             until = time.monotonic() + self.crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
             while self._connections_to(request) >= size and time.monotonic() < until:
@@ -174,96 +198,6 @@ class Engine:
         return (
             sum(urlparse_cached(sent)[:2] == url[:2] for sent in slot.transferring) if slot else 0
         )
-
-
-def _lift_pool_limit(handler: Any) -> int:
-    """Let a handler open more than CONCURRENT_REQUESTS connections, as fetches run beside pages.
-
-    Returns the limit that it keeps for each host, or 0.
-    """
-    with suppress(AttributeError):  # httpx
-        limits = copy(handler._limits)
-        limits.max_connections = None
-        handler._limits = limits
-        for client in (handler._default_client, *handler._proxy_clients.values()):
-            client._transport._pool._max_connections = sys.maxsize
-    with suppress(AttributeError):  # aiohttp
-        connector = handler._session.connector
-        connector._limit = 0
-        return int(connector.limit_per_host)
-    return 0
-
-
-def _enforce_fetch_limits(handler: Any) -> None:
-    """Have the optional handlers keep a fetch's limits and report its failures."""
-    ancestry = {cls.__name__ for cls in type(handler).__mro__}
-    if "HttpxDownloadHandler" in ancestry:
-        _time_whole_downloads(handler)
-    elif "H2DownloadHandler" in ancestry:
-        _report_failed_connections(handler._pool)
-        pool_module = type(handler._pool).__module__
-        stream_module = sys.modules[pool_module.removesuffix("agent") + "stream"]
-        if not hasattr(stream_module.StreamCloseReason, "STOP_DOWNLOAD"):
-            _cut_long_bodies(stream_module)
-
-
-def _time_whole_downloads(handler: Any) -> None:
-    """httpx times each read by itself, so a server that drips can take for ever."""
-    download: Callable[[Request], Awaitable[Response]] = handler.download_request
-
-    async def download_request(request: Request) -> Response:
-        if LIMIT_KEY not in request.meta:
-            return await download(request)
-        timeout = request.meta["download_timeout"]
-        try:
-            return await asyncio.wait_for(download(request), timeout)
-        except asyncio.TimeoutError:
-            raise TimeoutError(
-                f"Getting {request.url} took longer than {timeout} seconds."
-            ) from None
-
-    handler.download_request = download_request
-
-
-def _report_failed_connections(pool: Any) -> None:
-    """The HTTP/2 pool tells nobody that a connection failed, and never tries that host again."""
-    connect_anew = pool._new_connection
-
-    def fail_waiting(failure: Failure, key: object) -> None:
-        for waiting in pool._pending_requests.pop(key, ()):
-            if not waiting.called:
-                waiting.errback(failure)
-
-    def new_connection(key: object, uri: object, endpoint: Any) -> Any:
-        attempts, connect = [], endpoint.connect
-
-        def noting_connect(factory: object) -> Any:
-            attempts.append(connect(factory))
-            return attempts[-1]
-
-        endpoint.connect = noting_connect
-        connection = connect_anew(key, uri, endpoint)
-        attempts[0].addErrback(fail_waiting, key)
-        return connection
-
-    pool._new_connection = new_connection
-
-
-def _cut_long_bodies(module: Any) -> None:
-    """Before Scrapy 2.18 an HTTP/2 download can only be stopped by throwing its body away."""
-    receive = module.Stream.receive_data
-    if receive.__module__ == __name__:
-        return
-
-    def receive_data(stream: Any, data: bytes, flow_controlled_length: int) -> None:
-        receive(stream, data, flow_controlled_length)
-        limit = stream._request.meta.get(LIMIT_KEY)
-        if limit and stream._response["body"].tell() > limit:
-            with suppress(module.StreamClosedError):
-                stream._protocol.conn.reset_stream(stream.stream_id, module.ErrorCodes.CANCEL)
-            stream.close(module.StreamCloseReason.ENDED)
-
-    module.Stream.receive_data = receive_data
 
 
 def push_to_disk(scheduler: Any, request: Request) -> bool:

@@ -1,11 +1,20 @@
-"""What an errback receives for a request that robots.txt kept back."""
+"""What an errback receives for a request that was refused."""
 
+from collections.abc import Callable
 from typing import Any
 
 from scrapy.exceptions import IgnoreRequest
 
-from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.origins.wording import deciding_line, failure, printable
+from scrapy_rfc9309.origins.decision import Cause, Decision
+from scrapy_rfc9309.origins.wording import (
+    deciding_line,
+    failure,
+    printable,
+    site_grounds,
+    statement_grounds,
+)
+
+SCRAPYS_WORDS = "Forbidden by robots.txt"
 
 
 class _Refusal(IgnoreRequest):
@@ -23,7 +32,7 @@ class RobotsDisallowed(_Refusal):
     def __init__(self, decision: Decision) -> None:
         line = "" if decision.verdict is None else f", by {deciding_line(decision.verdict)}"
         # It begins with Scrapy's words, for errbacks that look for them.
-        super().__init__(decision, f"Forbidden by robots.txt: {printable(decision.url)}{line}")
+        super().__init__(decision, f"{SCRAPYS_WORDS}: {printable(decision.url)}{line}")
 
 
 class RobotsUnreachable(_Refusal):
@@ -31,3 +40,31 @@ class RobotsUnreachable(_Refusal):
 
     def __init__(self, decision: Decision) -> None:
         super().__init__(decision, f"{decision.robots_url} is unreachable ({failure(decision)})")
+
+
+class SiteBlocked(_Refusal):
+    """RFC9309_SITES blocks the site."""
+
+    def __init__(self, decision: Decision) -> None:
+        assert decision.site
+        super().__init__(decision, f"{printable(decision.url)}: {site_grounds(decision.site)}")
+
+
+class UsageRefused(_Refusal):
+    """The site refuses the use of this URL for the crawl's purpose."""
+
+    def __init__(self, decision: Decision) -> None:
+        assert decision.refusal is not None
+        said = statement_grounds(decision.refusal)
+        super().__init__(
+            decision, f"The site refuses this use of {printable(decision.url)}: {said}"
+        )
+
+
+def refusal_for(cause: Cause, decision: Decision) -> IgnoreRequest:
+    kinds: dict[Cause, Callable[[Decision], IgnoreRequest]] = {
+        "unreachable": RobotsUnreachable,
+        "blocked": SiteBlocked,
+        "usage": UsageRefused,
+    }
+    return kinds.get(cause, RobotsDisallowed)(decision)

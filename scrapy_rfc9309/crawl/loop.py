@@ -54,8 +54,12 @@ async def sleep(seconds: float) -> None:
 
 
 def spawn(work: Coroutine[Any, Any, object]) -> None:
+    """Run `work` later, and never from inside the caller."""
+
     async def logged() -> None:
         try:
+            if not is_asyncio_available():
+                await sleep(0)
             await work
         except Exception:
             logger.exception("Error in a background task")

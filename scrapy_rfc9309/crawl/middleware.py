@@ -1,36 +1,35 @@
-"""The downloader middleware: the last check before the wire, which enforces the gate's answers."""
+"""The downloader middleware: the last check before the wire."""
 
-import logging
 from typing import NoReturn
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware as BuiltInMiddleware
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
-from scrapy.settings import BaseSettings, default_settings
 
+from scrapy_rfc9309.crawl import proof
 from scrapy_rfc9309.crawl.browser import Documents
-from scrapy_rfc9309.crawl.components import is_enabled
-from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.config import Config, is_switched_on
 from scrapy_rfc9309.crawl.engine import FETCH_KEY, Recalled
-from scrapy_rfc9309.crawl.exceptions import RobotsDisallowed, RobotsUnreachable
+from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, UsageRefused, refusal_for
 from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
+from scrapy_rfc9309.crawl.recording.skips import cause_of
+from scrapy_rfc9309.crawl.set_up import check_set_up
 from scrapy_rfc9309.crawl.visit import REDIRECTED_KEY, Visit
 from scrapy_rfc9309.crawl.waiting.wait import Wait
-from scrapy_rfc9309.origins.decision import Cause
-
-logger = logging.getLogger("scrapy_rfc9309")
+from scrapy_rfc9309.origins.decision import Decision
+from scrapy_rfc9309.origins.snapshot import Case
 
 
 class RobotsTxtMiddleware:
     def __init__(self, crawler: Crawler) -> None:
-        settings = crawler.settings
-        if not settings.getbool("ROBOTSTXT_OBEY"):
-            raise NotConfigured("ROBOTSTXT_OBEY is off, so robots.txt is not obeyed")
-        config = Config.from_settings(settings)
-        _warn_of_set_up(settings)
+        if not is_switched_on(crawler.settings):
+            raise NotConfigured(
+                "ROBOTSTXT_OBEY is off, so robots.txt is not obeyed and no RFC9309_ setting applies"
+            )
+        config = Config.from_settings(crawler.settings)
+        check_set_up(crawler.settings, config)
         self._parts = Parts(crawler, config)
         self._documents = Documents(crawler)
 
@@ -40,14 +39,18 @@ class RobotsTxtMiddleware:
 
     async def process_request(self, request: Request) -> Request | None:
         parts = self._parts
-        if visit := parts.gate.visit(request):
-            if wait := parts.gate.wait_for(visit):
-                if not (parts.scheduler and parts.scheduler.has_handed_out(request)):
-                    await self._wait_here(visit, wait, request)
-                elif wait := await parts.lobby.wait_briefly(request, wait):
-                    parts.scheduler.expect_back(visit, wait)
-                    return request
-            await self._enforce(visit)
+        visit = parts.judge.visit(request)
+        if visit and (wait := parts.gate.wait_for(visit)):
+            if not (parts.scheduler and parts.scheduler.has_handed_out(request)):
+                await self._wait_here(visit, wait, request)
+            elif wait := await parts.lobby.wait_briefly(request, wait):
+                parts.scheduler.expect_back(visit, wait)
+                return request
+            visit = parts.judge.visit(request)  # its site's rule may have changed meanwhile
+        if visit:
+            self._enforce(visit, await self._case(visit), request)
+        else:
+            proof.cases.pop(request, None)
         if parts.scheduler:
             parts.scheduler.note_passed(request)
         if FETCH_KEY not in request.meta:
@@ -58,57 +61,75 @@ class RobotsTxtMiddleware:
         parts = self._parts
         with parts.engine.uncounted(in_downloader):
             cut_short = await parts.lobby.wait_out(visit.request, wait)
-        if cut_short and cut_short.reason != "outage":
-            parts.skips.add(visit.request, parts.gate.decide(visit), "closed")
+        if cut_short and cut_short.reason != "outage" and not parts.dry_run:
+            if not visit.is_our_own:
+                parts.skips.add(visit.request, parts.judge.case(visit).decide(), "closed")
             raise IgnoreRequest("The crawl closed while the request waited for its origin")
 
-    async def _enforce(self, visit: Visit) -> None:
-        gate = self._parts.gate
-        if gate.is_replayed(visit):
-            await gate.replay(visit)
-        if not gate.allows(visit):
-            self._refuse(visit)
-        if not visit.redirected_from:
-            self._parts.store.count_request(visit.origin, visit.state.crawler)
+    async def _case(self, visit: Visit) -> Case:
+        if self._parts.gate.is_replayed(visit):
+            return await self._parts.judge.case_in_replay(visit)
+        return self._parts.judge.case(visit)
 
-    def _refuse(self, visit: Visit) -> NoReturn:
-        parts, decision = self._parts, self._parts.gate.decide(visit)
-        is_stopped = decision.verdict is None
-        if is_stopped:
-            parts.holds.note_lost_request(visit.state)
-        cause: Cause = "unreachable" if is_stopped else "disallowed"
-        if visit.redirected_from:
-            cause = "discarded"
-        parts.skips.add(visit.request, decision, cause, visit.redirected_from)
-        raise RobotsUnreachable(decision) if is_stopped else RobotsDisallowed(decision)
+    def _enforce(self, visit: Visit, case: Case, in_downloader: Request) -> None:
+        parts = self._parts
+        if parts.dry_run and not (visit.is_blocked or visit.is_our_own):
+            gap = 0.0 if visit.redirected_from else parts.judge.gap(visit)[0]
+            parts.dry_run.note_request(visit.request, case, gap)
+        elif not case.is_allowed():
+            self._refuse(visit, case.decide())
+        if visit.is_our_own:
+            return
+        proof.cases[in_downloader] = case
+        if visit.site:
+            parts.notices.site_rule(visit.origin, visit.site)
+        if not visit.redirected_from:
+            parts.store.count_request(visit.origin, visit.state.crawler)
+
+    def _refuse(self, visit: Visit, decision: Decision) -> NoReturn:
+        cause = cause_of(decision)
+        if not visit.is_our_own:
+            if cause == "unreachable":
+                self._parts.holds.note_lost_request(visit.state)
+            recorded = "discarded" if visit.redirected_from else cause
+            self._parts.skips.add(visit.request, decision, recorded, visit.redirected_from)
+        raise refusal_for(cause, decision)
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        if not isinstance(exception, Recalled):
-            return None
-        scheduler, visit = self._parts.scheduler, self._parts.gate.visit(request)
-        if visit and scheduler and scheduler.has_handed_out(request):
-            scheduler.expect_back(visit, Wait(visit.state, "pause"))
-        return request
+        parts = self._parts
+        if isinstance(exception, Recalled):
+            visit = parts.judge.visit(request)
+            if visit and parts.scheduler and parts.scheduler.has_handed_out(request):
+                parts.scheduler.expect_back(visit, Wait(visit.state, "pause"))
+            return request
+        is_scrapys = type(exception) is IgnoreRequest and str(exception) == SCRAPYS_WORDS
+        if is_scrapys and parts.dry_run and (case := proof.cases.get(request)):
+            parts.dry_run.note_dropped_by_scrapy(request, case)
+        return None
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        """Check where a download handler that follows redirects itself has ended up."""
+        parts = self._parts
         if response.url != request.url and response.url != request.url.partition("#")[0]:
-            landed = moved(request, self._documents.url_of(request, response))
-            if landed.url == request.url.partition("#")[0]:  # a script changed only the address
-                return response
-            landed.meta[REDIRECTED_KEY] = request.url
-            if visit := self._parts.gate.visit(landed):
-                if wait := self._parts.gate.wait_for(visit):
-                    await self._wait_here(visit, wait, request)
-                await self._enforce(visit)
+            await self._check_landing(request, response)
+        if parts.uses and (case := proof.cases.get(request)):
+            refused = parts.uses.read(request, response, case)
+            # No callback's output can be dropped for a media file, so it is not handed over.
+            is_direct = not (parts.scheduler and parts.scheduler.has_handed_out(request))
+            if refused is not None and is_direct:
+                raise UsageRefused(refused)
         return response
 
-
-def _warn_of_set_up(settings: BaseSettings) -> None:
-    if is_enabled(settings, "DOWNLOADER_MIDDLEWARES", BuiltInMiddleware):
-        logger.warning(
-            "Scrapy's own robots.txt middleware, or a subclass of it, is on as well. It fetches "
-            "every file again and drops requests without a record. Take it out."
-        )
-    elif settings["ROBOTSTXT_PARSER"] != default_settings.ROBOTSTXT_PARSER:
-        logger.info("ROBOTSTXT_PARSER has no effect: scrapy-rfc9309 uses its own parser")
+    async def _check_landing(self, request: Request, response: Response) -> None:
+        """Check where a download handler that follows redirects itself has ended up."""
+        parts = self._parts
+        landed = moved(request, self._documents.url_of(request, response))
+        if landed.url == request.url.partition("#")[0]:  # a script changed only the address
+            return
+        landed.meta[REDIRECTED_KEY] = request.url
+        if visit := parts.judge.visit(landed):
+            if wait := parts.gate.wait_for(visit):
+                await self._wait_here(visit, wait, request)
+            case = await self._case(visit)
+            if parts.fetched and not visit.is_our_own and "cached" not in response.flags:
+                parts.fetched.add(landed.url, case)
+            self._enforce(visit, case, request)

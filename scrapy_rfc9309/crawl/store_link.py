@@ -14,7 +14,7 @@ from scrapy_rfc9309.crawl.loop import run_in, sleep, spawn
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import HOUR, Fetch, Record
 from scrapy_rfc9309.origins.wording import printable
-from scrapy_rfc9309.stores.protocol import Batch, Lease, NewFetch, Store, StoreError
+from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, Store, StoreError
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -137,6 +137,10 @@ class StoreLink:
         if self._store:
             self._batch.pauses[origin] = until
             self.tick()
+
+    def add_dry_run_pace(self, pace: DryRunPace) -> None:
+        if self._has_room(0):
+            self._batch.dry_run_paces.append(pace)
 
     def count_request(self, origin: str, crawler: str) -> None:
         requests = self._batch.requests

@@ -89,6 +89,7 @@ class Skip:
     spider: str
     referer: str | None = None
     requested_url: str | None = None  # if `discarded`: the URL that led to the decision's
+    dropped_anyway: bool = False  # if `dry_run`: Scrapy's own middleware dropped the request too
 
     @property
     def origin(self) -> str:

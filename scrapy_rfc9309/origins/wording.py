@@ -169,6 +169,7 @@ def skip_row(skip: Skip) -> Row:
         "spider": skip.spider,
         **decision_row(skip.decision),
         "requested_url": skip.requested_url,
+        "dropped_anyway": skip.dropped_anyway,
     }
 
 

@@ -88,7 +88,7 @@ _DECISION = _Shape(
     site=_Shape(SiteRule, "entry obey block delay note"),
     refusal=_Shape(Statement, "allowed source text line"),
 )
-_SKIP = _Shape(Skip, "cause at spider referer requested_url", decision=_DECISION)
+_SKIP = _Shape(Skip, "cause at spider referer requested_url dropped_anyway", decision=_DECISION)
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap")
 _RECORD_FIELDS = ("last_attempt", "last_good", "unchanged_since", "outage_since", "failures")
 _VERSION_FIELDS = ("fetch", "keep_until", "spans")
@@ -190,7 +190,7 @@ def load_skip(text: str | bytes) -> Skip:
 
 # What tells kinds of skips apart, for counting without loading each whole.
 _KIND = ("basis", "version", "verdict", "site", "refusal")
-SKIP_KIND_SQL = "json_extract(skip, '$.cause', '$.decision.agent', {})".format(
+SKIP_KIND_SQL = "json_extract(skip, '$.cause', '$.dropped_anyway', '$.decision.agent', {})".format(
     ", ".join(f"'$.decision.{name}'" for name in _KIND)
 )
 
@@ -198,7 +198,8 @@ SKIP_KIND_SQL = "json_extract(skip, '$.cause', '$.decision.agent', {})".format(
 def skip_kind(text: str | bytes) -> object:
     skip = json.loads(text)
     decision = skip["decision"]
-    return skip["cause"], product_token(decision["agent"]), repr(list(map(decision.get, _KIND)))
+    grounds = repr(list(map(decision.get, _KIND)))
+    return skip["cause"], skip.get("dropped_anyway"), product_token(decision["agent"]), grounds
 
 
 def dump_pace(pace: DryRunPace) -> str:

@@ -17,7 +17,6 @@ _OWN_META = {
     "autothrottle_dont_adjust_delay": True,
     "dont_cache": True,  # the HTTP cache would pin a 503 for good
     "dont_merge_cookies": True,
-    "dont_obey_robotstxt": True,
     "dont_redirect": True,
     "dont_retry": True,
     "download_fail_on_dataloss": False,

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from scrapy_rfc9309.origins.standing import Standing
+from scrapy_rfc9309.origins.snapshot import Snapshot
 
 
 @dataclass(eq=False)
@@ -14,8 +14,8 @@ class OriginState:
 
     origin: str
     crawler: str
-    standing: Standing
-    # Between these times `standing` holds, no fetch is due, and the store need not be read again.
+    snapshot: Snapshot
+    # Between these times `snapshot` holds, no fetch is due, and the store need not be read again.
     valid_from: float = 0.0
     valid_until: float = 0.0
     attempted: bool = False  # by this process, or by another while this one waited
@@ -38,7 +38,7 @@ class OriginCache:
         if state is not None:
             self._recent.move_to_end(key)
             return state
-        state = self._evicted.pop(key, None) or OriginState(origin, crawler, Standing(origin))
+        state = self._evicted.pop(key, None) or OriginState(origin, crawler, Snapshot(origin))
         self._recent[key] = state
         if len(self._recent) > self._size:
             oldest, evicted = self._recent.popitem(last=False)

@@ -52,15 +52,17 @@ class Client:
         page: Request,
         timeout: float | None = None,
         max_redirects: int = MAX_REDIRECTS,
+        *,
+        obeying: bool = False,
     ) -> Answer:
         """Get `url`, of the same origin as `page`. A failure is an answer too.
 
-        `timeout` is for each hop.
+        `timeout` is for each hop. If `obeying`, the hops are checked and paced as pages are.
         """
         hop, cookies = Hop(url), None
         asked: list[tuple[str, bytes | None]] = []
         while True:
-            answer = await self._ask(hop, page, timeout or self._timeout)
+            answer = await self._ask(hop, page, timeout or self._timeout, obeying)
             if hop.url != url:
                 answer.redirected_to = answer.redirected_to or hop.url
             target = answer.points_to
@@ -73,9 +75,10 @@ class Client:
             if (hop.url, hop.cookie) in asked:
                 return answer
 
-    async def _ask(self, hop: Hop, page: Request, timeout: float) -> Answer:
+    async def _ask(self, hop: Hop, page: Request, timeout: float, obeying: bool) -> Answer:
         try:
             request = self._borrower.request(hop.url, page, with_login=hop.at_home)
+            request.meta["dont_obey_robotstxt"] = not obeying
             hop.url = request.url  # as Scrapy spells it
             response = await self._downloader.download(hop, request, timeout)
         except Abandoned:

@@ -19,7 +19,7 @@ from scrapy_rfc9309.crawl.loop import Latch, sleep, spawn
 from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
 from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS, Found, StoreLink
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, Fetch, Record, record_after
-from scrapy_rfc9309.origins.standing import NO_RULES, Standing
+from scrapy_rfc9309.origins.snapshot import NO_RULES, Snapshot
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.stores.protocol import Lease
 
@@ -36,9 +36,9 @@ class Change:
     """What one update did to an origin."""
 
     agent: str
-    before: Standing | None  # None if this process knew nothing of it
-    after: Standing
-    replaced: Fetch | None  # the good result that a fetch of this process has superseded
+    before: Snapshot | None  # None if this process knew nothing of it
+    after: Snapshot
+    replaced: Snapshot | None  # what a fetch of this process has superseded
 
 
 @dataclass(slots=True)
@@ -50,14 +50,17 @@ class _Update:
     attempt_since: float | None
     started: float = field(default_factory=time.monotonic)
     done: Latch = field(default_factory=Latch)
-    replaced: Fetch | None = None
+    replaced: Snapshot | None = None
     may_hurry: bool = True
     is_overdue: bool = False
     is_abandoned: bool = False
 
 
 class Updater:
-    """Owns the origins in memory. Runs one update at a time for each, then calls `on_change`."""
+    """Owns the origins in memory. Runs one update at a time for each.
+
+    After each it calls `on_done` with the origin and then, if there is a result, `on_change`.
+    """
 
     def __init__(
         self,
@@ -65,7 +68,10 @@ class Updater:
         config: Config,
         store: StoreLink,
         agents: Agents,
+        fetcher: Fetcher,
+        places: FetchPlaces,
         on_change: Callable[[Change], None],
+        on_done: Callable[[str], None],
     ) -> None:
         self._engine = engine
         self._policy = config.policy
@@ -73,8 +79,9 @@ class Updater:
         self._store = store
         self._agents = agents
         self._on_change = on_change
-        self._fetcher = Fetcher(engine, config)
-        self._places = FetchPlaces(engine.crawler.settings.getint("CONCURRENT_REQUESTS"))
+        self._on_done = on_done
+        self._fetcher = fetcher
+        self._places = places
         self._patience = Patience()
         self._running: dict[OriginState, _Update] = {}
         self.state_of = OriginCache(config.cache_size).get
@@ -104,20 +111,18 @@ class Updater:
         found = await self._store.look_up(state.origin, state.crawler, _version(state))
         await self._adopt(state, found, cause)
 
-    def abandon(self) -> None:
-        """Stop all running updates. They leave no result."""
+    def abandon(self, is_unwanted: Callable[[str], bool] = lambda _: True) -> None:
+        """Have the updates of these origins start no fetch, and take no failure for an outage."""
         for update in self._running.values():
-            update.is_abandoned = True
-        self._engine.abandon_downloads()
+            update.is_abandoned |= is_unwanted(update.state.origin)
 
     async def finish(self) -> None:
-        self.abandon()
         for update in list(self._running.values()):
             await update.done.wait()
 
     async def _run(self, update: _Update) -> None:
         state = update.state
-        before = state.standing if state.attempted else None
+        before = state.snapshot if state.attempted else None
         try:
             self._settle(state, await self._update(update))
         except Abandoned:
@@ -128,18 +133,19 @@ class Updater:
         finally:
             del self._running[state]
             update.done.open()
-        self._on_change(Change(update.agent, before, state.standing, update.replaced))
+            self._on_done(state.origin)
+        self._on_change(Change(update.agent, before, state.snapshot, update.replaced))
 
     async def _update(self, update: _Update) -> float:
         """Returns the time at which no fetch was due."""
         state = update.state
         if self._places.are_crowded:  # a stored copy need not queue behind fetches
             await self.load(state, update.cause)
-            if not self._is_due(update, state.standing.record, now := time.time()):
+            if not self._is_due(update, state.snapshot.record, now := time.time()):
                 return now
         pause, longest_pause = _LEASE_POLL_INTERVALS
         while True:
-            is_retry = state.standing.record is not None and state.standing.record.failures > 0
+            is_retry = state.snapshot.record is not None and state.snapshot.record.failures > 0
             hurried = self._places.are_crowded and update.may_hurry and not is_retry
             async with self._places.place(hurried=hurried):
                 if (settled := await self._attempt(update, hurried)) is not None:
@@ -158,13 +164,13 @@ class Updater:
             state.crawler,
             _version(state),
             lease,
-            lambda stored: self._is_due(update, _best(state.standing.record, stored), time.time()),
+            lambda stored: self._is_due(update, _best(state.snapshot.record, stored), time.time()),
         )
         if found.leased:
             self._store.keep(lease)
         try:
             await self._adopt(state, found, cause)
-            known = state.standing.record
+            known = state.snapshot.record
             if not self._is_due(update, known, now := time.time()):
                 return now
             if found.leased_elsewhere or update.is_abandoned:
@@ -173,6 +179,8 @@ class Updater:
             fetch, body = await self._fetcher.fetch(
                 state.origin, known, cause, update.agent, timeout
             )
+            if update.is_abandoned and not fetch.good:
+                raise Abandoned
             if hurried and fetch.trouble == "timeout":
                 update.may_hurry = False
                 return None
@@ -183,7 +191,7 @@ class Updater:
                 self._store.release(lease)
         if fetch.good:
             self._patience.note_answer(time.monotonic() - update.started)
-            update.replaced = known.last_good if known else None
+        update.replaced = state.snapshot
         await self._accept(state, record_after(state.origin, known, fetch), body, cause)
         return fetch.at
 
@@ -197,18 +205,18 @@ class Updater:
         )
 
     async def _adopt(self, state: OriginState, found: Found, cause: Request) -> None:
-        record = _best(state.standing.record, found.record)
-        if record and record is not state.standing.record:
+        record = _best(state.snapshot.record, found.record)
+        if record and record is not state.snapshot.record:
             await self._accept(state, record, found.body, cause)
 
     async def _accept(
         self, state: OriginState, record: Record, body: bytes | None, cause: Request
     ) -> None:
-        known, file, good = state.standing.record, state.standing.last_good_file, record.last_good
+        known, file, good = state.snapshot.record, state.snapshot.last_good_file, record.last_good
         if good and good.version != _version(state):
             assert body is not None or not good.version
             file = RobotsTxt.parse(body) if body else NO_RULES
-        state.standing = Standing(state.origin, state.standing.basis, record, file)
+        state.snapshot = Snapshot(state.origin, state.snapshot.basis, record, file)
         is_news = good != (known.last_good if known else None)
         if is_news and (robots_parsed := getattr(signals, "robots_parsed", None)):  # Scrapy 2.18+
             await self._engine.crawler.signals.send_catch_log_async(
@@ -216,10 +224,10 @@ class Updater:
             )
 
     def _settle(self, state: OriginState, as_of: float) -> None:
-        record, now = state.standing.record, time.time()
+        record, now = state.snapshot.record, time.time()
         assert record
         basis = self._policy.basis(record, as_of)
-        state.standing = Standing(state.origin, basis, record, state.standing.last_good_file)
+        state.snapshot = Snapshot(state.origin, basis, record, state.snapshot.last_good_file)
         until = min(self._policy.next_attempt(record, as_of), now + _STORE_READ_INTERVAL)
         until = min(until, self._policy.next_phase(record, as_of) or until)
         state.valid_from, state.valid_until = now, max(until, now + _MIN_VALIDITY)
@@ -230,14 +238,14 @@ class Updater:
         fetch = Fetch(
             "unreachable", now, update.agent, error=f"internal error: {type(error).__name__}"
         )
-        record = record_after(state.origin, state.standing.record, fetch)
-        state.standing = replace(state.standing, basis="stopped", record=record)
+        record = record_after(state.origin, state.snapshot.record, fetch)
+        state.snapshot = replace(state.snapshot, basis="stopped", record=record)
         state.valid_from, state.valid_until = now, now + self._policy.retry_delay
         state.attempted = True
 
 
 def _version(state: OriginState) -> str | None:
-    record = state.standing.record
+    record = state.snapshot.record
     return record.last_good.version if record and record.last_good else None
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from scrapy_rfc9309.origins.decision import Decision, Skip, decide
+from scrapy_rfc9309.origins.urls import without_credentials
 from scrapy_rfc9309.origins.wording import Row, fetched_row, printable, skip_row
 
 logger = logging.getLogger("scrapy_rfc9309")
@@ -42,6 +43,11 @@ class FetchedExport:
 
     def write(self, decision: Decision, at: float, spider: str) -> None:
         self._file.write(fetched_row(decision, at, spider))
+
+    def write_unchecked(self, url: str, at: float, spider: str) -> None:
+        row = fetched_row(_BLANK, at, spider)
+        known = {"url": without_credentials(url), "requested_at": row["requested_at"]}
+        self._file.write(dict.fromkeys(row) | known | {"spider": spider, "reason": "not_checked"})
 
     def close(self) -> None:
         self._file.close()

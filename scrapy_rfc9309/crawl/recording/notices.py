@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 
 from scrapy_rfc9309.crawl.agents import default_agent
 from scrapy_rfc9309.crawl.config import Config
@@ -9,10 +10,19 @@ from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.updater import Change
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS
-from scrapy_rfc9309.origins.record import DAY, Record
-from scrapy_rfc9309.origins.standing import Standing
+from scrapy_rfc9309.origins.oddities import oddity_of
+from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.origins.snapshot import Snapshot
 from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.origins.wording import clock_time, duration, failure, quoted
+from scrapy_rfc9309.origins.wording import (
+    clock_time,
+    duration,
+    failure,
+    printable,
+    quoted,
+    site_grounds,
+)
 from scrapy_rfc9309.robots import CrawlDelay, product_token
 
 logger = logging.getLogger("scrapy_rfc9309")
@@ -25,9 +35,13 @@ class Notices:
         self._first_times = FirstTimes()
         self._stops: dict[str, str] = {}
         self._stop_count = 0
+        self._oddities: Counter[str] = Counter()
+        self._odd_examples: dict[str, str] = {}
 
     def name_crawler(self) -> None:
         crawler = self._engine.crawler
+        if self._config.dry_run:
+            self._log(logging.WARNING, "This is a dry run: scrapy-rfc9309 only records")
         agent = default_agent(crawler.settings, crawler.spider)
         if name := product_token(agent):
             names = ", else to ".join(map(quoted, (name, *self._config.fallback_agents)))
@@ -44,25 +58,44 @@ class Notices:
     def change(self, change: Change) -> None:
         if change.after.basis != (change.before.basis if change.before else "fresh"):
             self._basis(change.after)
+        good, known = _last_good(change.after), _last_good(change.before)
+        if good and (known is None or good.differs_from(known) or good.status != known.status):
+            self._oddity(change, good)
 
-    def _basis(self, standing: Standing) -> None:
+    def _oddity(self, change: Change, good: Fetch) -> None:
+        origin, file = change.after.origin, change.after.last_good_file
+        oddity = oddity_of(good, file, change.agent, self._config.fallback_agents)
+        if oddity and self._first_times.is_new(origin, oddity.code):
+            self._count(f"oddity_count/{oddity.code}")
+            self._oddities[oddity.code] += 1
+            self._odd_examples.setdefault(oddity.code, origin)
+            line = f" line {oddity.line}" if oddity.line else ""
+            self._log(logging.INFO, "%s%s: %s", robots_url(origin), line, printable(oddity.message))
+
+    def site_rule(self, origin: str, site: SiteRule) -> None:
+        if self._first_times.is_new(origin, site):
+            self._log(logging.INFO, "%s: %s", origin, site_grounds(site))
+
+    def _basis(self, snapshot: Snapshot) -> None:
         """Log the origin's new basis, with what happens next."""
-        origin, record, now = standing.origin, standing.record, time.time()
+        origin, record, now = snapshot.origin, snapshot.record, time.time()
         assert record
-        self._count(f"basis_change_count/{standing.basis}")
-        if standing.basis == "fresh":
+        self._count(f"basis_change_count/{snapshot.basis}")
+        if snapshot.basis == "fresh":
             self._log(logging.INFO, "%s answers again, and requests follow it", robots_url(origin))
             if origin in self._stops:
                 self._stops[origin] += ", reopened"
             return
 
         cause = failure(record.last_attempt)
-        if standing.basis == "stopped":
+        if snapshot.basis == "stopped":
             level, effect = logging.INFO, "no request goes to this origin"
+            if self._config.dry_run:
+                effect = "but for the dry run, no request would go to this origin"
             self._stop_count += 1
             if len(self._stops) < SUMMARY_ROWS or origin in self._stops:
                 self._stops[origin] = cause
-        elif standing.basis == "last_good" and record.last_good:
+        elif snapshot.basis == "last_good" and record.last_good:
             age = duration(now - record.last_good.at)
             level, effect = logging.WARNING, f"requests follow the last good result, {age} old"
         else:
@@ -147,7 +180,13 @@ class Notices:
             )
 
     def close(self) -> None:
-        if self._stops:
+        if self._oddities:
+            rows = "".join(
+                f"\n{count:>8}  {code}, such as {self._odd_examples[code]}"
+                for code, count in self._oddities.most_common()
+            )
+            self._log(logging.INFO, "Origins whose rules could not be read, by cause:%s", rows)
+        if self._stops and not self._config.dry_run:
             rows = "".join(f"\n  {origin} ({cause})" for origin, cause in self._stops.items())
             if self._stop_count > len(self._stops) == SUMMARY_ROWS:
                 rows += f"\n  ... {self._stop_count} stops in all"
@@ -162,3 +201,7 @@ class Notices:
 
     def _log(self, level: int, message: str, *values: object) -> None:
         logger.log(level, message, *values, extra={"spider": self._engine.crawler.spider})
+
+
+def _last_good(snapshot: Snapshot | None) -> Fetch | None:
+    return snapshot.record.last_good if snapshot and snapshot.record else None

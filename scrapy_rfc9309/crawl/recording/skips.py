@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from scrapy import Request
 
@@ -14,17 +15,43 @@ from scrapy_rfc9309.crawl.signals import request_skipped
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
 from scrapy_rfc9309.origins.urls import without_credentials
-from scrapy_rfc9309.origins.wording import deciding_line, grounds, printable
+from scrapy_rfc9309.origins.wording import (
+    deciding_line,
+    grounds,
+    heading,
+    printable,
+    site_grounds,
+    statement_grounds,
+)
 
 logger = logging.getLogger("scrapy_rfc9309")
 
-# For each cause, its stat and how its log line begins.
-_CAUSES = {
-    "disallowed": ("forbidden", "Forbidden by robots.txt"),
-    "unreachable": ("unreachable", "Given up"),
-    "closed": ("skipped_at_close", "Still waiting when the crawl closed"),
-    "discarded": ("discarded", "Fetched by a redirect in the download handler, and discarded"),
+_STATS: dict[Cause, str] = {
+    "disallowed": "forbidden",
+    "closed": "skipped_at_close",
+    "usage": "usage/refused",
+    "usage_fetched": "usage/refused_after_fetch",
 }
+
+
+def cause_of(refused: Decision) -> Cause:
+    """Why a request with this decision is not sent."""
+    if refused.basis == "site_rule":
+        return "blocked"
+    if refused.refusal is not None:
+        return "usage"
+    return "unreachable" if refused.verdict is None else "disallowed"
+
+
+def rule_of(decision: Decision, cause: Cause | None = None) -> str:
+    """Names what decided, the same for all of an origin's URLs that it decides."""
+    origin = decision.robots_url.removesuffix("/robots.txt")
+    if decision.refusal is not None:
+        where = "is linked from a page with" if cause == "nofollow" else "says"
+        return f"{origin} {where} {statement_grounds(decision.refusal)}"
+    if decision.verdict is not None:
+        return f"{decision.robots_url} {deciding_line(decision.verdict)}"
+    return f"{origin}: {site_grounds(decision.site)}" if decision.site else origin
 
 
 class Skips:
@@ -38,32 +65,48 @@ class Skips:
     def add(
         self, request: Request, decision: Decision, cause: Cause, requested_url: str | None = None
     ) -> None:
-        crawler, now = self._engine.crawler, time.time()
-        assert crawler.spider
-        stat, heading = _CAUSES[cause]
-        level = logging.DEBUG
-        if cause != "closed" and decision.verdict is not None:
-            rule = f"{decision.robots_url} {deciding_line(decision.verdict)}"
+        crawler, level = self._engine.crawler, logging.DEBUG
+        if cause not in ("closed", "unreachable"):
+            rule = rule_of(decision, cause)
             self._by_rule.add(rule)
             level = logging.INFO if self._first_times.is_new(rule, cause) else level
-        if logger.isEnabledFor(level):
-            page = printable(f"{request.method} {decision.url}")
-            message = f"{heading}: <{page}> {grounds(decision, now)}"
-            logger.log(level, "%s", message, extra={"spider": crawler.spider})
-
-        self._engine.stats.inc_value(f"robotstxt/{stat}")
-        if cause == "discarded":
-            refusal = "unreachable" if decision.verdict is None else "forbidden"
-            self._engine.stats.inc_value(f"robotstxt/{refusal}")
-        requested_url = requested_url and without_credentials(requested_url)
-        skip = Skip(decision, cause, now, crawler.spider.name, _referer(request), requested_url)
-        self._store.count_request(skip.origin, skip.crawler)
-        self._store.add_skip(skip)
-        if self._export:
-            self._export.write(skip)
+        for counted in (cause, cause_of(decision)) if cause == "discarded" else (cause,):
+            self._engine.stats.inc_value(f"robotstxt/{_STATS.get(counted, counted)}")
+        skip = self._skip(request, decision, cause)
+        if requested_url:
+            skip = replace(skip, requested_url=without_credentials(requested_url))
+        if cause != "usage_fetched":  # which was counted when it passed
+            self._store.count_request(skip.origin, skip.crawler)
+        self._write(request, skip, level)
         crawler.signals.send_catch_log(
             request_skipped, request=request, decision=decision, cause=cause, spider=crawler.spider
         )
+
+    def add_dry_run(
+        self, request: Request, decision: Decision, *, dropped_anyway: bool = False
+    ) -> None:
+        """It is no skip, so no signal is sent."""
+        record = replace(self._skip(request, decision, "dry_run"), dropped_anyway=dropped_anyway)
+        self._write(request, record, logging.DEBUG)
+
+    def _skip(self, request: Request, decision: Decision, cause: Cause) -> Skip:
+        spider = self._engine.crawler.spider
+        assert spider
+        return Skip(decision, cause, time.time(), spider.name, _referer(request))
+
+    def _write(self, request: Request, skip: Skip, level: int) -> None:
+        if logger.isEnabledFor(level):
+            logger.log(
+                level,
+                "%s: <%s> %s",
+                heading(skip.cause, skip.decision),
+                printable(f"{request.method} {skip.decision.url}"),
+                grounds(skip.decision, skip.at),
+                extra={"spider": self._engine.crawler.spider},
+            )
+        self._store.add_skip(skip)
+        if self._export:
+            self._export.write(skip)
 
     def close(self) -> None:
         extra = {"spider": self._engine.crawler.spider}

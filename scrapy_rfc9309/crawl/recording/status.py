@@ -33,7 +33,7 @@ def log_waiting(waits: Collection[tuple[Wait, int]], spider: Spider | None) -> N
 
 
 def _waits_for(wait: Wait, count: int) -> str:
-    record = wait.state.standing.record
+    record = wait.state.snapshot.record
     if wait.reason == "pace":
         end = clock_time(time.time() + count * wait.gap)
         return f"has a Crawl-delay of {wait.gap:g} s; the last goes at about {end}"

@@ -15,11 +15,11 @@ _WORTH_A_WORD = 10_000
 
 
 def hand_back(
-    keys: Collection[str], backlog: Backlog, wrapped: Wrapped
+    keys: Collection[str], backlog: Backlog, wrapped: Wrapped, leave_durable: bool
 ) -> Iterator[tuple[Request, bool]]:
     """Offer the scheduler what would be lost otherwise. Yields each, and whether it was taken."""
     kinds: list[Queues] = [backlog.memory]
-    if backlog.durable and not wrapped.leaves_queues:
+    if backlog.durable and not leave_durable:
         kinds.append(backlog.durable)
     if (count := sum(queues.total for queues in kinds)) >= _WORTH_A_WORD:
         logger.info("Putting away %d waiting requests, which takes a moment", count)

@@ -32,7 +32,7 @@ class Holds:
 
     def wait_for(self, state: OriginState, *, can_keep: bool) -> Wait | None:
         """None if the requests are given up. A wait for a fetch asks for the last attempt."""
-        record, now = state.standing.record, time.time()
+        record, now = state.snapshot.record, time.time()
         assert record
         hold = self._holds.get(state)
         is_new = hold is None or hold.outage_since != record.outage_since
@@ -64,7 +64,7 @@ class Holds:
             self._activity = Activity(time.time(), has_pages=self._pages > 0)
 
     def note_lost_request(self, state: OriginState) -> None:
-        record = state.standing.record
+        record = state.snapshot.record
         self._has_lost_requests = True
         self._has_lost_known_site |= record is not None and record.last_good is not None
 

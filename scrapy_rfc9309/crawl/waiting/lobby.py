@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from scrapy_rfc9309.crawl.gate import Gate
 from scrapy_rfc9309.crawl.loop import Latch
+from scrapy_rfc9309.crawl.waiting.gate import Gate
 from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
 
 # How long a closing crawl goes on pacing direct requests, and how long each may wait for a fetch.
@@ -52,7 +52,7 @@ class Lobby:
         try:
             while wait and wait.patience > 0:
                 await self._sleep(wait, wait.patience)
-                visit = self._gate.visit(request)
+                visit = self._gate.judge.visit(request)
                 wait = self._gate.wait_for(visit) if visit else None
         finally:
             self._passing -= 1
@@ -76,7 +76,7 @@ class Lobby:
                 self._alarms.ring(origin)  # its queue had to let these go first
 
     async def _wait_as_first(self, request: Request, row: _Row, arrived: float) -> Wait | None:
-        while (visit := self._gate.visit(request)) and (wait := self._gate.wait_for(visit)):
+        while (visit := self._gate.judge.visit(request)) and (wait := self._gate.wait_for(visit)):
             row.wait = wait
             is_brief = wait.reason == "fetch" or wait.patience > 0
             since = max(self._closing_since, arrived) if is_brief else self._closing_since

@@ -12,7 +12,7 @@ from scrapy import Request, signals
 from scrapy.http import Response
 
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.fetching.headers import retry_after
 from scrapy_rfc9309.crawl.loop import spawn
 from scrapy_rfc9309.crawl.recording.notices import Notices
@@ -131,6 +131,8 @@ class Pacer:
         status = response.status
         if not (self._paces or status in (429, 503)) or not (origin := _governed_origin(request)):
             return
+        if FETCH_KEY in request.meta:  # a failure to serve tdmrep.json stops nothing
+            return
         now = time.monotonic()
         asked = retry_after(response.headers, time.time()) if status in (429, 503) else None
         if status == 429 or asked is not None:
@@ -170,7 +172,7 @@ class Pacer:
             if turn.holder is None:
                 if turn.is_granted and now - turn.since > unused_for:
                     self._end_turn(origin, 0.0)
-            elif turn.holder not in self._engine.downloading:  # a middleware took it
+            elif not self._engine.is_in_downloader(turn.holder):  # a middleware took it
                 self._end_turn(origin, turn.gap)
         if now >= self._forget_at:
             self._forget_at = now + _FORGET_INTERVAL

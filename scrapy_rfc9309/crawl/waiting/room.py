@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from scrapy import Request
 
 from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.gate import Gate
 from scrapy_rfc9309.crawl.visit import Visit
 from scrapy_rfc9309.crawl.waiting.backlog import Backlog, Unavailable
+from scrapy_rfc9309.crawl.waiting.gate import Gate
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
 
@@ -74,10 +74,11 @@ class WaitingRoom:
 
         Any other goes on to the middleware, which is where an origin is first asked about.
         """
-        if not (self.queues or self._gate.slows_any) or not (visit := self._visit(request)):
+        if not (self.queues or self._gate.pacer) or not (visit := self._visit(request)):
             return False
         queue = self.queues.get(visit.key)
-        if queue is None and not (self._gate.slows(visit.origin) and visit.state.is_current()):
+        is_known = visit.state.is_current() or not visit.needs_robots_txt
+        if queue is None and not (is_known and visit.origin in self._gate.pacer):
             return False
         wait = self._wait_for(visit, is_next=queue is None)
         is_outranked = queue and not queue.wait and request.priority < queue.first_priority
@@ -119,7 +120,7 @@ class WaitingRoom:
 
     def _visit(self, request: Request) -> Visit | None:
         try:
-            return self._gate.visit(request)
+            return self._gate.judge.visit(request)
         except ValueError:  # the middleware will fail it, in sight of its errback
             return None
 
@@ -135,7 +136,7 @@ class WaitingRoom:
 
     def _cause_of_fetch(self, first: Visit, queue: OriginQueue) -> Request:
         """Another request after each failure, so that one bad proxy does not fail them all."""
-        record = first.state.standing.record
+        record = first.state.snapshot.record
         nth = record.failures % max(self._backlog.length(queue.key), 1) if record else 0
         other = self._backlog.peek(queue.key, nth) if nth else None
         visit = other and self._visit(other.request)

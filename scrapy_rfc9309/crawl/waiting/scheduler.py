@@ -12,13 +12,14 @@ from scrapy.core.scheduler import BaseScheduler
 from scrapy.exceptions import DontCloseSpider
 from twisted.internet.defer import Deferred
 
+from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.gate import Gate
 from scrapy_rfc9309.crawl.recording.notices import Notices
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.visit import Visit
 from scrapy_rfc9309.crawl.waiting.backlog import Backlog
 from scrapy_rfc9309.crawl.waiting.closing import hand_back
+from scrapy_rfc9309.crawl.waiting.gate import Gate
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.crawl.waiting.room import OriginQueue, WaitingRoom
 from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
@@ -33,12 +34,12 @@ class WaitingScheduler(BaseScheduler):
     def __init__(
         self,
         engine: Engine,
+        config: Config,
         gate: Gate,
         lobby: Lobby,
         alarms: Alarms,
         notices: Notices,
         skips: Skips,
-        max_held: int | None,
     ) -> None:
         self._wrapped = wrap(engine.scheduler, engine.crawler)
         self._engine = engine
@@ -46,7 +47,8 @@ class WaitingScheduler(BaseScheduler):
         self._lobby = lobby
         self._notices = notices
         self._skips = skips
-        self._max_held = max_held
+        self._max_held = config.max_held
+        self._is_dry_run = config.dry_run
         self._backlog = Backlog(self._wrapped.queues)
         self._room = WaitingRoom(
             engine, gate, lobby, alarms, self._backlog, self._wrapped.can_resume
@@ -137,7 +139,7 @@ class WaitingScheduler(BaseScheduler):
             return
         if time.monotonic() < self._start_urls_at or not (self._room.queues or self._lobby):
             return
-        if self._engine.slots_in_use <= self._gate.paced_downloads:
+        if len(self._engine.downloading) <= self._gate.pacer.downloads:
             self._start_urls_at = time.monotonic() + _START_URLS_INTERVAL
             with suppress(DontCloseSpider):
                 spider.spider_idle()
@@ -180,11 +182,7 @@ class WaitingScheduler(BaseScheduler):
     def close(self, reason: str) -> Deferred[None] | None:
         try:
             self._room.sync()
-            for request, is_taken in hand_back(self._room.queues, self._backlog, self._wrapped):
-                if is_taken:
-                    self._engine.stats.inc_value("robotstxt/requeued")
-                elif visit := self._gate.visit(request):
-                    self._skips.add(request, self._gate.decide(visit), "closed")
+            self._put_away()
         finally:
             scheduler = self._wrapped.scheduler
             closed = scheduler.close(reason) if hasattr(scheduler, "close") else None
@@ -192,3 +190,14 @@ class WaitingScheduler(BaseScheduler):
             if self._backlog.durable:
                 self._backlog.durable.close()
         return closed
+
+    def _put_away(self) -> None:
+        # A dry run leaves nothing in our queues, so that the next crawl can do without us.
+        leave = self._wrapped.leaves_queues and not self._is_dry_run
+        judge = self._gate.judge
+        for request, is_taken in hand_back(self._room.queues, self._backlog, self._wrapped, leave):
+            if is_taken:
+                self._engine.stats.inc_value("robotstxt/requeued")
+            # Without us, a dry run's request would have ended in the scheduler's own queue.
+            elif not self._is_dry_run and (visit := judge.visit(request)):
+                self._skips.add(request, judge.case(visit).decide(), "closed")

@@ -1,0 +1,105 @@
+"""Making Scrapy's own download handlers fit for fetches, by way of their private parts."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Response
+from twisted.python.failure import Failure
+
+# Where to cut a request's body. Its `download_timeout` is then for the whole download.
+LIMIT_KEY = "_rfc9309_limit"
+
+
+def lift_pool_limit(handler: Any) -> int:
+    """Let a handler open more than CONCURRENT_REQUESTS connections, as fetches run beside pages.
+
+    Returns the limit that it keeps for each host, or 0.
+    """
+    with suppress(AttributeError):  # httpx
+        limits = copy(handler._limits)
+        limits.max_connections = None
+        handler._limits = limits
+        for client in (handler._default_client, *handler._proxy_clients.values()):
+            client._transport._pool._max_connections = sys.maxsize
+    with suppress(AttributeError):  # aiohttp
+        connector = handler._session.connector
+        connector._limit = 0
+        return int(connector.limit_per_host)
+    return 0
+
+
+def enforce_fetch_limits(handler: Any) -> None:
+    """Have the optional handlers keep a fetch's limits and report its failures."""
+    ancestry = {cls.__name__ for cls in type(handler).__mro__}
+    if "HttpxDownloadHandler" in ancestry:
+        _time_whole_downloads(handler)
+    elif "H2DownloadHandler" in ancestry:
+        _report_failed_connections(handler._pool)
+        pool_module = type(handler._pool).__module__
+        stream_module = sys.modules[pool_module.removesuffix("agent") + "stream"]
+        if not hasattr(stream_module.StreamCloseReason, "STOP_DOWNLOAD"):
+            _cut_long_bodies(stream_module)
+
+
+def _time_whole_downloads(handler: Any) -> None:
+    """httpx times each read by itself, so a server that drips can take for ever."""
+    download: Callable[[Request], Awaitable[Response]] = handler.download_request
+
+    async def download_request(request: Request) -> Response:
+        if LIMIT_KEY not in request.meta:
+            return await download(request)
+        timeout = request.meta["download_timeout"]
+        try:
+            return await asyncio.wait_for(download(request), timeout)
+        except asyncio.TimeoutError:
+            raise TimeoutError(
+                f"Getting {request.url} took longer than {timeout} seconds."
+            ) from None
+
+    handler.download_request = download_request
+
+
+def _report_failed_connections(pool: Any) -> None:
+    """The HTTP/2 pool tells nobody that a connection failed, and never tries that host again."""
+    connect_anew = pool._new_connection
+
+    def fail_waiting(failure: Failure, key: object) -> None:
+        for waiting in pool._pending_requests.pop(key, ()):
+            if not waiting.called:
+                waiting.errback(failure)
+
+    def new_connection(key: object, uri: object, endpoint: Any) -> Any:
+        attempts, connect = [], endpoint.connect
+
+        def noting_connect(factory: object) -> Any:
+            attempts.append(connect(factory))
+            return attempts[-1]
+
+        endpoint.connect = noting_connect
+        connection = connect_anew(key, uri, endpoint)
+        attempts[0].addErrback(fail_waiting, key)
+        return connection
+
+    pool._new_connection = new_connection
+
+
+def _cut_long_bodies(module: Any) -> None:
+    """Before Scrapy 2.18 an HTTP/2 download can only be stopped by throwing its body away."""
+    receive = module.Stream.receive_data
+    if receive.__module__ == __name__:
+        return
+
+    def receive_data(stream: Any, data: bytes, flow_controlled_length: int) -> None:
+        receive(stream, data, flow_controlled_length)
+        limit = stream._request.meta.get(LIMIT_KEY)
+        if limit and stream._response["body"].tell() > limit:
+            with suppress(module.StreamClosedError):
+                stream._protocol.conn.reset_stream(stream.stream_id, module.ErrorCodes.CANCEL)
+            stream.close(module.StreamCloseReason.ENDED)
+
+    module.Stream.receive_data = receive_data

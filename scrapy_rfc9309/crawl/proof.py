@@ -1,0 +1,48 @@
+"""The grounds on which each request passed, for the spider to ask about afterwards.
+
+They are kept beside the request and not in its meta, which follow-up requests copy.
+"""
+
+import time
+from weakref import WeakKeyDictionary
+
+from scrapy import Request
+from scrapy.http import HtmlResponse, Response
+
+from scrapy_rfc9309.origins.decision import Decision
+from scrapy_rfc9309.origins.snapshot import Case
+from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions
+
+cases: WeakKeyDictionary[Request, Case] = WeakKeyDictionary()
+
+
+def case_of(response: Response) -> Case | None:
+    return None if response.request is None else cases.get(response.request)
+
+
+def decision_of(response: Response) -> Decision | None:
+    """The decision under which a page was fetched, or None if it was not checked."""
+    case = case_of(response)
+    return case.decide() if case else None
+
+
+def permissions_of(response: Response) -> Permissions:
+    """What the site says about using a page: in robots.txt, tdmrep.json, headers and tags."""
+    if case := case_of(response):
+        return permissions_in(response, case.agent, case)
+    headers = response.request.headers if response.request else {}
+    return permissions_in(response, (headers.get(b"User-Agent") or b"").decode("latin-1"), None)
+
+
+def permissions_in(response: Response, agent: str, case: Case | None) -> Permissions:
+    # Here, so that a crawl that does not ask loads none of the parsers.
+    from scrapy_rfc9309.usage.page import page_permissions
+
+    return page_permissions(
+        robots=case.said_in_robots_txt() if case else NOTHING_SAID,
+        tdmrep=case.said_in_tdmrep() if case else NOTHING_SAID,
+        headers=response.headers,
+        page=response.selector if isinstance(response, HtmlResponse) else None,
+        agent=agent,
+        now=time.time(),
+    )

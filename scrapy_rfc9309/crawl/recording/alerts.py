@@ -1,0 +1,102 @@
+"""The signals about origins, for handlers that alert a person."""
+
+import time
+from typing import Any
+
+from scrapy_rfc9309.crawl import signals
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.fetching.updater import Change
+from scrapy_rfc9309.crawl.loop import Latch, spawn
+from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.urls import robots_url
+from scrapy_rfc9309.origins.wording import duration, failure
+
+_CLOSE_WAITS_FOR_HANDLERS = 10.0
+
+
+class Alerts:
+    def __init__(self, engine: Engine, config: Config) -> None:
+        self._engine = engine
+        self._config = config
+        self._sending: set[Latch] = set()
+
+    def change(self, change: Change) -> None:
+        record, before, replaced = change.after.record, change.before, change.replaced
+        assert record
+        if not self._config.dry_run:  # which stops nothing
+            # An earlier crawl may have seen the outage begin.
+            earlier = before or replaced
+            was_stopped = before.basis == "stopped" if before else _outage_since(change) is not None
+            if change.after.basis == "stopped":
+                if not (before and was_stopped):
+                    self._stopped(change, record)
+            elif earlier and was_stopped:
+                self._resumed(change)
+        old = replaced.record.last_good if replaced and replaced.record else None
+        if old and record.last_good and record.last_good.differs_from(old):
+            self._changed(change, old, record.last_good)
+
+    def _stopped(self, change: Change, record: Record) -> None:
+        error = failure(record.last_attempt)
+        self._send(
+            signals.origin_stopped,
+            change,
+            f"{robots_url(record.origin)} is unreachable ({error}), so its pages are not fetched",
+            error=error,
+            status=record.last_attempt.status,
+            since=record.outage_since,
+            next_attempt=self._config.policy.next_attempt(record, time.time()),
+        )
+
+    def _resumed(self, change: Change) -> None:
+        origin, basis, since = change.after.origin, change.after.basis, _outage_since(change)
+        how = "answers again" if basis == "fresh" else "is still unreachable"
+        self._send(
+            signals.origin_resumed,
+            change,
+            f"Pages of {origin} are fetched again after "
+            f"{duration(time.time() - (since or time.time()))}: its robots.txt {how}",
+            basis=basis,
+            since=since,
+        )
+
+    def _changed(self, change: Change, old: Fetch, new: Fetch) -> None:
+        assert change.replaced
+        self._send(
+            signals.robots_changed,
+            change,
+            f"{robots_url(change.after.origin)} has changed from {_name(old)} to {_name(new)}",
+            old_version=old.version,
+            new_version=new.version,
+            old_robots=change.replaced.last_good_file,
+            new_robots=change.after.last_good_file,
+        )
+
+    def _send(self, signal: object, change: Change, message: str, **details: Any) -> None:
+        crawler, sent = self._engine.crawler, Latch()
+        details |= {"origin": change.after.origin, "agent": change.agent, "message": message}
+
+        async def send() -> None:
+            try:
+                await crawler.signals.send_catch_log_async(signal, spider=crawler.spider, **details)
+            finally:
+                self._sending.discard(sent)
+                sent.open()
+
+        self._sending.add(sent)
+        spawn(send())
+
+    async def close(self) -> None:
+        until = time.monotonic() + _CLOSE_WAITS_FOR_HANDLERS
+        for sent in list(self._sending):
+            await sent.wait(max(until - time.monotonic(), 0))
+
+
+def _outage_since(change: Change) -> float | None:
+    earlier = change.before or change.replaced
+    return earlier.record.outage_since if earlier and earlier.record else None
+
+
+def _name(result: Fetch) -> str:
+    return f"version {result.version}" if result.version else f"no file ({failure(result)})"

@@ -1,0 +1,26 @@
+"""The spider middleware, which drops the items and requests of pages that refuse them."""
+
+from functools import cached_property
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
+
+from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.uses import Uses
+
+
+class UsageMiddleware(BaseSpiderMiddleware):
+    @cached_property
+    def _uses(self) -> Uses | None:
+        middleware = self.crawler.get_downloader_middleware(RobotsTxtMiddleware)
+        return middleware._parts.uses if middleware else None
+
+    def get_processed_item(self, item: Any, response: Response | None) -> Any:
+        if response is None or self._uses is None or self._uses.lets_through(item, response):
+            return item
+        return None
+
+    def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
+        return request if self.get_processed_item(request, response) is request else None

@@ -1,0 +1,81 @@
+"""Deciding on a URL, from what is known of its origin at one moment."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from scrapy_rfc9309.origins.decision import Decision, decide
+from scrapy_rfc9309.origins.policy import Basis
+from scrapy_rfc9309.origins.record import Record
+from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.robots import RobotsTxt, Verdict
+from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, Statement, refusal
+
+if TYPE_CHECKING:
+    from scrapy_rfc9309.usage.tdmrep import TdmRep
+
+NO_RULES = RobotsTxt.parse(b"")
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    origin: str
+    basis: Basis = "stopped"
+    record: Record | None = None
+    last_good_file: RobotsTxt = NO_RULES
+
+    @property
+    def robots(self) -> RobotsTxt:
+        """The rules in force."""
+        return self.last_good_file if self.basis in ("fresh", "last_good") else NO_RULES
+
+
+@dataclass(slots=True)
+class Case:
+    """All that a decision rests on. It is cheap to make, and is worked out only as far as asked."""
+
+    url: str
+    agent: str
+    snapshot: Snapshot
+    fallback_agents: tuple[str, ...] = ()
+    site: SiteRule | None = None
+    sent_as: str | None = None  # the URL on the wire, if the download handler respells it
+    purposes: tuple[str, ...] = ()
+    tdmrep: "TdmRep | None" = None
+
+    def decide(self) -> Decision:
+        known, verdict = self.snapshot, self._verdict()
+        decision = decide(
+            self.url, self.agent, known.origin, known.record, known.basis, verdict, site=self.site
+        )
+        refused = self._refusal() if verdict else None
+        return decision if refused is None else replace(decision, refusal=refused)
+
+    def is_allowed(self) -> bool:
+        """The same as `decide().allowed`, at a fraction of the cost."""
+        if verdict := self._verdict():
+            return self._refusal() is None
+        return verdict is None and self.decide().allowed
+
+    def said_in_robots_txt(self) -> Permissions:
+        return self.snapshot.robots.permissions(self.url, self.agent, self.fallback_agents)
+
+    def said_in_tdmrep(self) -> Permissions:
+        return self.tdmrep.permissions(self.url) if self.tdmrep else NOTHING_SAID
+
+    def _verdict(self) -> Verdict | None:
+        if self.snapshot.basis in ("stopped", "site_rule"):
+            return None
+        check = self.snapshot.robots.check
+        verdict = check(self.url, self.agent, self.fallback_agents)
+        if self.sent_as and verdict:
+            on_the_wire = check(self.sent_as, self.agent, self.fallback_agents)
+            return verdict if on_the_wire else on_the_wire
+        return verdict
+
+    def _refusal(self) -> Statement | None:
+        if not self.purposes:
+            return None
+        in_robots_txt = refusal(self.said_in_robots_txt(), self.purposes)
+        if in_robots_txt is not None:
+            return in_robots_txt
+        return refusal(self.said_in_tdmrep(), self.purposes)

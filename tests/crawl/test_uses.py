@@ -1,0 +1,209 @@
+"""Obeying what sites say about the use of their pages, judged by what was received and exported."""
+
+import json
+from pathlib import Path
+
+import pytest
+from pytest_twisted import ensureDeferred
+from scrapy import Request
+
+from scrapy_rfc9309 import UsageRefused, permissions_of
+from scrapy_rfc9309.stores import open_store
+from tests.support.crawls import RULES, Recorder, crawl, messages
+from tests.support.web import hang, reply
+
+TDMREP = "/.well-known/tdmrep.json"
+RESERVED = json.dumps(
+    [{"location": "/no", "tdm-reservation": 1, "tdm-policy": "https://t.example/"}]
+)
+FEED = {"FEEDS": {"items.jsonl": {"format": "jsonlines", "store_empty": True}}}
+TRAINING = {"RFC9309_PURPOSE": "ai-train", **FEED}
+
+
+class Collector(Recorder):
+    def parse(self, response):
+        self.responses.append(response)
+        yield {"path": "/" + response.url.split("/", 3)[3]}
+        yield from response.follow_all(css="a")
+
+
+def page(head="", headers=None):
+    html = f'<html><head>{head}</head><body><a href="/linked">link</a></body></html>'
+    return reply(200, html, {"Content-Type": "text/html", **(headers or {})})
+
+
+def exported():
+    return sorted(json.loads(line)["path"] for line in Path("items.jsonl").read_text().splitlines())
+
+
+def visited(web):
+    return sorted(set(web.pages) - {TDMREP})
+
+
+@pytest.mark.parametrize(
+    ("purpose", "line", "tdmrep"),
+    [
+        ("ai-train", "Content-Usage: /no train-ai=n", 404),
+        ("search", "Content-Usage: /no search=n", 404),
+        (["search", "ai-input"], "Content-Signal: /no ai-input=no", 404),
+        ("ai-train", "", RESERVED),
+    ],
+)
+@ensureDeferred
+async def test_a_url_that_is_refused_beforehand_is_not_fetched(
+    site, store_url, purpose, line, tdmrep
+):
+    web = site(RULES + line, {TDMREP: tdmrep}, page=page())
+    plan = [web.url("/no"), web.url("/yes")]
+    spider = await crawl(plan, Collector, RFC9309_PURPOSE=purpose, RFC9309_STORE=store_url, **FEED)
+    assert visited(web) == exported() == ["/linked", "/yes"]
+    assert web.pages.count(TDMREP) == (purpose == "ai-train")
+    assert (spider.errors, spider.stats["robotstxt/usage/refused"]) == ([UsageRefused], 1)
+    [skip] = open_store(store_url).skips()
+    assert (skip.cause, skip.decision.refusal.line) == ("usage", 3 if line else None)
+
+
+@pytest.mark.parametrize(
+    ("purpose", "refusing"),
+    [
+        ("search", page('<meta name="robots" content="noindex">')),
+        ("search", page('<META NAME="QuillBot" CONTENT="unavailable_after: 2020-01-01">')),
+        ("search", page(headers={"X-Robots-Tag": "quillbot: noindex"})),
+        ("ai-train", page('<meta name="robots" content="noai">')),
+        ("ai-train", page('<meta name="tdm-reservation" content="1">')),
+        ("ai-train", page(headers={"tdm-reservation": "1"})),
+        ("ai-train", page(headers={"Content-Usage": "train-ai=n"})),
+        ("ai-input", page(headers={"Content-Signal": "ai-input=no"})),
+    ],
+)
+@ensureDeferred
+async def test_a_refusing_page_loses_its_items_and_keeps_its_links(site, caplog, purpose, refusing):
+    web = site(RULES, {"/no": refusing, TDMREP: 404}, page=page())
+    spider = await crawl([web.url("/no")], Collector, RFC9309_PURPOSE=purpose, **FEED)
+    assert (visited(web), exported()) == (["/linked", "/no"], ["/linked"])
+    assert [(cause, d.url) for cause, d in spider.skips] == [("usage_fetched", web.url("/no"))]
+    assert spider.stats["robotstxt/usage/items_dropped"] == 1
+    assert any(text.startswith("Fetched but not used") for text in messages(caplog, "INFO"))
+
+
+@ensureDeferred
+async def test_a_media_pipeline_does_not_store_a_refusing_file(site, tmp_path):
+    image = {"Content-Type": "image/png"}
+    routes = {"/no.png": reply(200, "no", {**image, "X-Robots-Tag": "noimageai"}), TDMREP: 404}
+    web = site(RULES, routes, page=reply(200, "yes", image))
+    await crawl(
+        [{"file_urls": [web.url("/no.png"), web.url("/yes.png")]}],
+        ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1},
+        FILES_STORE=str(tmp_path / "files"),
+        RFC9309_PURPOSE="ai-train",
+    )
+    assert [file.read_text() for file in (tmp_path / "files/full").iterdir()] == ["yes"]
+
+
+@pytest.mark.parametrize("obey", [True, False])
+@ensureDeferred
+async def test_nofollow_drops_a_pages_requests_if_asked(site, store_url, obey):
+    web = site(RULES, {"/start": page('<meta name="robots" content="none">')}, page=page())
+    settings = {"RFC9309_OBEY_NOFOLLOW": obey, "RFC9309_STORE": store_url, **FEED}
+    await crawl([web.url("/start")], Collector, **settings)
+    assert visited(web) == exported() == (["/start"] if obey else ["/linked", "/start"])
+    skips = [(s.cause, s.decision.url, s.referer) for s in open_store(store_url).skips()]
+    assert skips == [("nofollow", web.url("/linked"), web.url("/start"))] * obey
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [503, reply(429, headers={"Retry-After": 600}), hang, "[" * 100_000, "x" * 2_000_000],
+    ids=["503", "429", "hanging", "deep", "huge"],
+)
+@ensureDeferred
+async def test_a_tdmrep_file_that_fails_stops_nothing(site, answer):
+    web = site(RULES, {TDMREP: answer}, page=page())
+    spider = await crawl(web.urls(20), Collector, RFC9309_FETCH_TIMEOUT=3, **TRAINING)
+    assert (len(exported()), web.pages.count(TDMREP), spider.skips) == (21, 1, [])
+    counted = ("robotstxt/usage/tdmrep_failed", "robotstxt/usage/ignored/tdmrep_json")
+    assert any(map(spider.stats.get, counted))
+
+
+@ensureDeferred
+async def test_the_tdmrep_file_keeps_to_the_pace_and_to_robots_txt(site, sqlite_url):
+    paced = site("User-agent: *\nCrawl-delay: 0.4", {TDMREP: reply(200, "[]", delay=0.5)})
+    closed = site("User-agent: *\nDisallow: /.well-known/")
+    spider = await crawl([*paced.urls(2), closed.url()], RFC9309_STORE=sqlite_url, **TRAINING)
+    assert (paced.pages[0], len(paced.pages), closed.pages) == (TDMREP, 3, ["/page"])
+    assert paced.gaps[0] >= 0.9
+    assert paced.gaps[1] >= 0.4
+    assert spider.skips == []
+
+
+@ensureDeferred
+async def test_a_malformed_header_says_nothing_and_is_counted(site):
+    web = site(RULES, {TDMREP: 404}, page=page(headers={"Content-Usage": "train-ai=n,,("}))
+    spider = await crawl([web.url("/linked")], Collector, **TRAINING)
+    assert exported() == ["/linked"]
+    assert spider.stats["robotstxt/usage/ignored/content_usage_header"] == 1
+
+
+@ensureDeferred
+async def test_permissions_of_answers_without_a_purpose_and_nothing_is_enforced(site):
+    web = site(
+        RULES + "Content-Signal: ai-train=no, search=yes",
+        page=page('<meta name="robots" content="noindex">'),
+    )
+    plan = [web.url("/linked"), Request(web.url("/free"), meta={"dont_obey_robotstxt": True})]
+    spider = await crawl(plan, Collector, **FEED)
+    assert sorted(web.pages) == exported() == ["/free", "/linked"]
+    free, checked = map(permissions_of, sorted(spider.responses, key=lambda r: r.url))
+    assert (checked.ai_train.allowed, checked.ai_train.line, checked.ai_input) == (False, 3, None)
+    assert (bool(checked.search), bool(checked.index)) == (True, False)
+    assert (free.ai_train, free.index.allowed) == (None, False)
+
+
+def refusing_everywhere(site):
+    routes = {TDMREP: RESERVED, "/tagged": page('<meta name="robots" content="noai, nofollow">')}
+    web = site(RULES + "Content-Usage: /line train-ai=n", routes, page="no links")
+    return web, [web.url(path) for path in ("/no", "/line", "/tagged")]
+
+
+@ensureDeferred
+async def test_a_dry_run_only_records(site, sqlite_url):
+    web, plan = refusing_everywhere(site)
+    settings = {"RFC9309_STORE": sqlite_url, "RFC9309_FETCHED_FILE": "fetched.jsonl", **TRAINING}
+    spider = await crawl(
+        plan, Collector, RFC9309_DRY_RUN=True, RFC9309_OBEY_NOFOLLOW=True, **settings
+    )
+    assert visited(web) == exported() == ["/line", "/linked", "/no", "/tagged"]
+    records = list(open_store(sqlite_url).skips())
+    assert [(r.cause, r.decision.refusal.allowed) for r in records] == [("dry_run", False)] * 4
+    counts = [
+        spider.stats[f"robotstxt/dry_run/{kind}"] for kind in ("usage", "usage_fetched", "nofollow")
+    ]
+    assert counts == [2, 1, 1]
+    rows = map(json.loads, Path("fetched.jsonl").read_text().splitlines())
+    assert {row["url"] for row in rows if row["refusal_text"]} == set(plan[:2])
+
+
+@ensureDeferred
+async def test_a_site_that_is_exempt_is_exempt_from_its_statements_too(site):
+    web, plan = refusing_everywhere(site)
+    sites = {web.origin: {"obey": False}}
+    await crawl(plan, Collector, RFC9309_SITES=sites, RFC9309_OBEY_NOFOLLOW=True, **TRAINING)
+    assert sorted(web.pages) == exported() == ["/line", "/linked", "/no", "/tagged"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"RFC9309_PURPOSE": "training"},
+        {
+            "RFC9309_PURPOSE": "search",
+            "ADDONS": {},
+            "DOWNLOADER_MIDDLEWARES": {"scrapy_rfc9309.RobotsTxtMiddleware": 100},
+        },
+    ],
+    ids=["unknown", "without the spider middleware"],
+)
+@ensureDeferred
+async def test_a_purpose_that_would_not_be_kept_stops_the_start(settings):
+    with pytest.raises(ValueError, match=r"^RFC9309_PURPOSE "):
+        await crawl([], **settings)
