@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 from scrapy_rfc9309.robots import RobotsTxt, Verdict, product_token
+from scrapy_rfc9309.usage.values import Permissions
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,9 @@ class Agent:
 
     def check(self, robots: RobotsTxt, url: str) -> Verdict:
         return robots.check(url, self.name, fallback_agents=self.fallbacks)
+
+    def permissions(self, robots: RobotsTxt, url: str) -> Permissions:
+        return robots.permissions(url, self.name, self.fallbacks)
 
 
 @cache

@@ -4,10 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 from scrapy import Request, Spider
 from scrapy.crawler import AsyncCrawlerRunner
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
@@ -15,10 +19,14 @@ from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.copies import newest_record
+from scrapy_rfc9309.explain.report.words import TROUBLES
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
-from scrapy_rfc9309.origins.urls import robots_url
+from scrapy_rfc9309.origins.urls import origin_of, robots_url
+from scrapy_rfc9309.origins.wording import site_grounds
+from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch, Store
+from scrapy_rfc9309.usage.page import page_permissions
+from scrapy_rfc9309.usage.values import Permissions
 
 T = TypeVar("T")
 
@@ -30,31 +38,79 @@ _RESET = (
 )
 
 
+class Refreshed(NamedTuple):
+    record: Record
+    changed: bool | None  # since the last good result; None if this one failed or is the first
+
+
+@dataclass(frozen=True, slots=True)
+class Download:
+    """The answer to one request for a page."""
+
+    status: int | None
+    points_to: str | None  # a redirect, which has not been followed
+    problem: str | None  # why there is no page to read
+    response: Response | None
+
+    def permissions(self, in_robots_txt: Permissions, agent: str) -> Permissions:
+        assert self.response is not None
+        headers = self.response.headers
+        page = self.response.selector if isinstance(self.response, HtmlResponse) else None
+        return page_permissions(
+            robots=in_robots_txt, headers=headers, page=page, agent=agent, now=time.time()
+        )
+
+
 class Live:
     def __init__(self, project: Project, fetcher: Fetcher) -> None:
         self._project = project
         self._fetcher = fetcher
+        self.longest_delay = project.config.max_crawl_delay
 
-    async def fetch(
-        self, origin: str, agent: str, before: Record | None = None
-    ) -> tuple[Record, bytes]:
+    async def fetch(self, origin: str, agent: str) -> tuple[Record, bytes]:
         """Fetch now, and store nothing."""
-        fetch, body = await self._attempt(origin, agent, before)
-        return record_after(origin, before, fetch), body
+        fetch, body = await self._attempt(origin, agent, None)
+        return record_after(origin, None, fetch), body
 
-    async def refresh(self, store: Store, origin: str, agent: str | None = None) -> Record:
-        """Fetch now, for every crawl on the store."""
-        before = newest_record(store, origin)
-        agent = agent or self._project.agent(before).name
+    async def refresh(self, store: Store, origin: str, agent: str) -> Refreshed:
+        """Fetch now, for every crawl on the store that goes by the agent's name."""
+        config, before = self._project.config, store.record(origin, product_token(agent))
         fetch, body = await self._attempt(origin, agent, before)
-        store.write(Batch(fetches=[NewFetch(origin, fetch, body)]), time.time())
-        return record_after(origin, before, fetch)
+        # The crawls may run with other settings than this command, and theirs are what counts.
+        policy = config.policy.as_recorded(before) if before else config.policy
+        fetch = replace(fetch, terms=policy.terms)
+        batch = Batch(fetches=[NewFetch(origin, fetch, body)], keep_days=config.keep_days)
+        store.write(batch, time.time())
+        good = before.last_good if before and fetch.good else None
+        changed = fetch.differs_from(good) if good else None
+        return Refreshed(record_after(origin, before, fetch), changed)
+
+    async def page(self, url: str, agent: str) -> Download:
+        """Get as much of a page as of a robots.txt. The caller has checked that it may."""
+        answer = await self._fetcher.client.get(url, self._request(url, agent), max_redirects=0)
+        response = answer.response
+        if response is None or answer.error:
+            problem = TROUBLES.get(answer.trouble) or answer.error
+            return Download(response.status if response else None, None, problem, None)
+        if answer.points_to or not 200 <= response.status < 300:
+            return Download(response.status, answer.points_to, f"HTTP {response.status}", None)
+        # Its class was chosen while the body was still compressed.
+        kind = responsetypes.from_args(response.headers, url, body=answer.body)
+        return Download(
+            response.status, None, None, kind(url, headers=response.headers, body=answer.body)
+        )
 
     async def _attempt(self, origin: str, agent: str, before: Record | None) -> tuple[Fetch, bytes]:
-        # The project's middlewares set its own header, which may differ from its robots.txt agent.
-        headers = {} if agent == self._project.own_agent else {"User-Agent": agent}
-        cause = Request(robots_url(origin), headers=headers)
+        if (site := self._project.site_rule(origin)) and site.block:
+            raise Problem(f"{origin} was not asked: {site_grounds(site)}")
+        cause = self._request(robots_url(origin), agent)
         return await self._fetcher.fetch(origin, before, cause, agent)
+
+    def _request(self, url: str, agent: str) -> Request:
+        # The project's middlewares set its own header, which may differ from its robots.txt agent.
+        return Request(
+            url, headers={} if agent == self._project.own_agent else {"User-Agent": agent}
+        )
 
 
 class _DownloaderOnly:
@@ -65,6 +121,8 @@ class _DownloaderOnly:
         settings.setdict({name: {} for name in _EMPTIED}, "cmdline")
         settings.setdict({name: getattr(default_settings, name) for name in _RESET}, "cmdline")
         settings.set("ROBOTSTXT_OBEY", False, "cmdline")
+        for name in [name for name in map(str, settings) if name.startswith("RFC9309_")]:
+            del settings[name]  # a dry run or a block would start our middleware all the same
         settings.setdict({"TWISTED_REACTOR": _REACTOR, "TWISTED_REACTOR_ENABLED": True}, "cmdline")
 
 
@@ -73,6 +131,16 @@ def run(project: Project, job: Callable[[Live], Awaitable[T]]) -> T:
     config, settings = project.config, project.settings.copy()
     _DownloaderOnly.update_settings(settings)
     settings["ADDONS"] = {**settings.getdict("ADDONS"), _DownloaderOnly: float("inf")}
+
+    class KeepFromBlockedSites:
+        """A redirect may lead to one."""
+
+        def process_request(self, request: Request) -> None:
+            if (site := project.site_rule(origin_of(request.url) or "")) and site.block:
+                raise IgnoreRequest(site_grounds(site))
+
+    middlewares = {**settings.getdict("DOWNLOADER_MIDDLEWARES"), KeepFromBlockedSites: -1}
+    settings.set("DOWNLOADER_MIDDLEWARES", middlewares, "cmdline")
     logging.getLogger().addHandler(logging.NullHandler())
     install_reactor(_REACTOR, settings["ASYNCIO_EVENT_LOOP"])
     reactor = installed_reactor()

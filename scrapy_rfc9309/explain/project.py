@@ -1,7 +1,8 @@
 """Where the agent, the store and the policy come from: flags, the Scrapy project, defaults."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.explain.agents import Agent, known_fallbacks
 from scrapy_rfc9309.explain.errors import Problem, one_line
-from scrapy_rfc9309.explain.report.copies import newest_record
+from scrapy_rfc9309.explain.inputs import trimmed
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Record
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Store, StoreError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from scrapy.settings import Settings
 
     from scrapy_rfc9309.crawl.config import Config
+    from scrapy_rfc9309.crawl.sites_file import SiteRules
 
 
 class Project:
@@ -91,6 +94,39 @@ class Project:
     def policy(self) -> Policy:
         return self.config.policy if self._has_settings else Policy()
 
+    @property
+    def longest_delay(self) -> float:
+        """The most that a site's Crawl-delay counts for, as far as there are settings to say."""
+        if not self._has_settings:
+            return math.inf
+        return self.config.max_crawl_delay if self.config.obey_crawl_delay else 0
+
+    @property
+    def purposes(self) -> tuple[str, ...]:
+        return self.config.purpose if self._has_settings else ()
+
+    @cached_property
+    def _site_rules(self) -> "SiteRules | None":
+        if not self._has_settings:
+            return None
+        from scrapy_rfc9309.crawl.sites_file import SiteRules
+
+        try:
+            return SiteRules(self.config.sites)
+        except ValueError as error:
+            raise Problem(str(error)) from error
+
+    def reread_sites(self) -> None:
+        if self._site_rules:
+            self._site_rules.reread()
+
+    def site_rule(self, origin: str) -> SiteRule | None:
+        return self._site_rules.rule_for(origin) if self._site_rules else None
+
+    def blocks(self, origin: str) -> bool:
+        site = self.site_rule(origin)
+        return site is not None and site.block
+
     @cached_property
     def own_agent(self) -> str | None:
         """The agent that the project's settings choose, unless they leave it to Scrapy."""
@@ -113,21 +149,36 @@ class Project:
         return Agent(name, self.config.fallback_agents if self._has_settings else ())
 
     def agent_named(self, name: str) -> Agent:
+        name = trimmed(name)
         if self._has_settings and product_token(name) == product_token(self.agent().name):
             return self.crawling_as(name)
         return Agent(name, known_fallbacks(name))
 
-    def records(self, origins: set[str]) -> dict[str, Record | None]:
-        """What `agent` wants to know, for commands that also work without a store."""
-        if not self.store_flag and (not self._has_settings or self.own_agent):
-            return {}
-        try:
-            with self.store() as store:
-                return {origin: newest_record(store, origin) for origin in origins}
-        except (Problem, StoreError):
-            if self.store_flag:
-                raise
-            return {}  # the project may not have crawled yet
+    def record_among(self, records: list[Record], agent: str | None = None) -> Record | None:
+        """That of the agent's crawler, or by default the project's. Failing that, the newest."""
+        wanted = self.own_agent if agent is None else agent
+        crawler = None if wanted is None else product_token(wanted)
+        return max(records, key=lambda r: (r.crawler == crawler, r.last_attempt.at), default=None)
+
+    def agents_for(self, origins: Collection[str]) -> dict[str, Agent]:
+        """The agent of each origin, for commands that also work without a store."""
+        if self.store_flag or (self._has_settings and not self.own_agent):
+            try:
+                with self.store() as store:
+                    return {
+                        one: self.agent(self.record_among(store.records(one))) for one in origins
+                    }
+            except (Problem, StoreError):
+                if self.store_flag:  # otherwise the project may just not have crawled yet
+                    raise
+        return dict.fromkeys(origins, self.agent())
+
+    def agents_to_refresh(self, records: list[Record]) -> dict[str, str]:
+        """By crawler: each agent on record, and the project's own as it is now spelt."""
+        agents = {record.crawler: record.last_attempt.agent for record in records}
+        if self.own_agent or not agents:
+            agents[product_token(self.agent().name)] = self.agent().name
+        return agents
 
     @contextmanager
     def store(self, *, create: bool = False) -> Iterator[Store]:
@@ -140,11 +191,14 @@ class Project:
     def _store_url(self, create: bool) -> str:
         if flag := self.store_flag:
             return flag if "://" in flag else f"sqlite:///{flag}"
-        if not self._has_settings:
-            raise Problem("this is no Scrapy project: run it inside one, or give --store")
+        if self._has_settings and self.config.store:
+            return self.config.store
         from scrapy_rfc9309.crawl.store_place import default_store_path
 
-        return self.config.store or f"sqlite:///{default_store_path(create=create)}"
+        # Crawls outside a project have a store too, but a mistaken folder should not create one.
+        if not self._has_settings and not default_store_path().exists():
+            raise Problem("this is no Scrapy project: run it inside one, or give --store")
+        return f"sqlite:///{default_store_path(create=create)}"
 
 
 @cache

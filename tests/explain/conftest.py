@@ -4,11 +4,13 @@ import subprocess
 from functools import partial
 
 import pytest
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 from pytest_twisted import async_yield_fixture
 from scrapy.utils.defer import deferred_from_coro
 
 from tests.explain.helpers import COMMAND, Past, environment, run
+
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
@@ -23,6 +25,12 @@ def past(sqlite_url):
 
 
 @pytest.fixture
+def stored(cli, past):
+    """Runs the command on the store that `past` fills."""
+    return lambda *arguments, **more: cli(*arguments, "--store", past.url, **more)
+
+
+@pytest.fixture
 def serve(tmp_path):
     """Starts `serve`, and gives its address. It must end cleanly, having logged nothing."""
     processes = []
@@ -31,7 +39,7 @@ def serve(tmp_path):
         process = subprocess.Popen(
             [*COMMAND, "serve", "--port", "0", *arguments],
             cwd=tmp_path,
-            env=environment(),
+            env=environment(XDG_DATA_HOME=str(tmp_path / "user-data")),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -73,7 +81,8 @@ async def page(browser, serve):  # closes before the server does
     faults = []
 
     def note_message(message):
-        if message.type == "error":
+        # The browser also logs each failed request, which some tests bring about.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
             faults.append(message.text)
 
     async def only_our_own(route):

@@ -7,12 +7,14 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.record import Fetch, version_of
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import origin_of
-from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.robots import RobotsTxt, product_token
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch
 
@@ -28,6 +30,7 @@ Allow: /private/press
 Disallow: /private/
 Disallow: /tmp
 """
+FLAWED = RULES + "Disalow: /a\nnonsense\n# عربي\nDisallow: /مقالات\nNoindex: /b\n"
 HOSTILE = (
     "User-agent: *\n"
     "Disallow: /a # \x1b]0;title\x07 [bold red]markup[/] <script>alert(1)</script> \u202e\n"
@@ -40,6 +43,12 @@ HOSTILE = (
 def small_cases():
     path = Path(__file__).parents[1] / "robots" / "small-cases.jsonl"
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+async def overflows(page):
+    """Whether the page, or a card on it, is wider than its room."""
+    boxes = "[document.documentElement, ...document.querySelectorAll('.card:not(.editor)')]"
+    return await page.evaluate(f"{boxes}.some((box) => box.scrollWidth > box.clientWidth)")
 
 
 def environment(**more):
@@ -55,7 +64,8 @@ def environment(**more):
 class Result:
     def __init__(self, process):
         self.status = process.returncode
-        self.out, self.err = process.stdout.decode(), process.stderr.decode()
+        self.bytes = process.stdout
+        self.out, self.err = process.stdout.decode(errors="replace"), process.stderr.decode()
 
     @property
     def json(self):
@@ -72,6 +82,7 @@ class Result:
 
 def run(folder, *arguments, stdin=b"", **env):
     command = [*COMMAND, *map(str, arguments)]
+    env = {"XDG_DATA_HOME": str(folder / "user-data")} | env
     return Result(
         subprocess.run(
             command, cwd=folder, input=stdin, capture_output=True, env=environment(**env)
@@ -96,31 +107,44 @@ class Past:
         with closing(open_store(self.url)) as store:
             store.write(Batch(**parts), self.now)
 
-    def fetched(self, origin, answer, ago=0, requests=0):
+    def fetched(self, origin, answer, ago=0, requests=0, agent=AGENT, **more):
         """`answer` is a file or a status."""
         at, body = self.now - ago, b""
         if isinstance(answer, int):
-            fetch = Fetch("unreachable" if answer >= 500 else "missing", at, AGENT, answer)
+            fetch = Fetch("unreachable" if answer >= 500 else "missing", at, agent, answer, **more)
         else:
-            body = answer.encode()
-            fetch = Fetch("fetched", at, AGENT, 200, version=version_of(body), size=len(body))
-        self.write(
-            fetches=[NewFetch(origin, fetch, body)],
-            requests=Counter({(origin, fetch.crawler): requests}),
-        )
+            body = answer.encode() if isinstance(answer, str) else answer
+            fetch = Fetch(
+                "fetched", at, agent, 200, version=version_of(body), size=len(body), **more
+            )
+        counts = Counter({(origin, fetch.crawler): requests})
+        self.write(fetches=[NewFetch(origin, fetch, body)], requests=counts)
 
-    def skipped(self, *urls, ago=0, spider="shop", agent=AGENT):
-        """Skip by the origin's latest fetch."""
-        origin, skips = origin_of(urls[0]), []
+    def decision(self, url, agent=AGENT):
+        """By the latest fetch of the agent's crawler, or else of the only one."""
+        origin = origin_of(url)
         with closing(open_store(self.url)) as store:
-            [record] = store.records(origin)
+            record = store.record(origin, product_token(agent)) or store.records(origin)[0]
             version = record.last_attempt.version
             robots = version and RobotsTxt.parse(store.body(origin, version))
-        basis, cause = ("fresh", "disallowed") if robots else ("stopped", "unreachable")
+        basis = "fresh" if robots else "stopped"
+        return decide(url, agent, origin, record, basis, robots and robots.check(url, agent))
+
+    def skipped(self, *urls, ago=0, spider="shop", agent=AGENT, cause=None, requested=None, **more):
+        """`more` changes the decision."""
+        skips = []
         for url in urls:
-            decision = decide(
-                url, agent, origin, record, basis, robots and robots.check(url, agent)
+            decision = replace(self.decision(url, agent), **more)
+            assert cause == "dry_run" or not decision.allowed
+            usual = "unreachable" if decision.verdict is None else "disallowed"
+            found_on = f"{origin_of(url)}/index"
+            skips.append(
+                Skip(decision, cause or usual, self.now - ago, spider, found_on, requested)
             )
-            assert not decision.allowed
-            skips.append(Skip(decision, cause, self.now - ago, spider, f"{origin}/index"))
         self.write(skips=skips)
+
+    def blocked(self, url, note):
+        origin = origin_of(url)
+        site = SiteRule(origin.partition("//")[2], block=True, note=note)
+        decision = replace(decide(url, AGENT, origin, None, "site_rule", None), site=site)
+        self.write(skips=[Skip(decision, "blocked", self.now, "shop")])

@@ -134,7 +134,7 @@ def test_a_mistake_gets_one_line(cli, arguments, complaint):
     assert complaint in cli(*arguments).complaint
 
 
-def test_asks_each_live_origin_once_and_as_itself(cli, site):
+def test_asks_each_live_origin_once_and_as_the_agent(cli, site):
     zipped = reply(200, gzip.compress(RULES.encode()), {"Content-Encoding": "gzip"})
     ruled, missing, down = site(zipped), site(404), site(503)
     urls = [ruled.url("/private/a"), missing.url(), down.url(), ruled.url("/b")]
@@ -146,7 +146,7 @@ def test_asks_each_live_origin_once_and_as_itself(cli, site):
         (urls[3], True, "fresh"),
     ]
     [hit] = ruled.hits
-    assert hit.headers["User-Agent"].startswith("Scrapy/")
+    assert hit.headers["User-Agent"] == "owlbot"
 
 
 def test_the_agent_defaults_to_the_one_on_record(check, past):

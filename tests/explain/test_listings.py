@@ -1,22 +1,20 @@
 """`skipped`, `history`, `refresh` and `report` in the terminal."""
 
+import os
+import pty
+import subprocess
 import time
 from contextlib import closing
 
 import pytest
 
-from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report import outage
 from scrapy_rfc9309.origins.policy import Policy
-from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, Record
+from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, Record, version_of
 from scrapy_rfc9309.stores import open_store
-from tests.explain.helpers import RULES, Past, make_project
+from tests.explain.helpers import COMMAND, RULES, Past, environment, make_project
 
 SHOP, NEWS = "https://shop.example", "https://news.example"
-
-
-@pytest.fixture
-def stored(cli, past):
-    return lambda *arguments, **env: cli(*arguments, "--store", past.url, **env)
 
 
 @pytest.fixture
@@ -155,10 +153,10 @@ def test_a_narrow_terminal_gets_whole_urls(stored, past):
     ("since", "last_try", "copy_age", "phase", "then"),
     [
         (HOUR, 0, 2 * HOUR, "is fresh", "serves until"),
-        (HOUR, 0, 2 * DAY, "Stopped", "the last good result takes over"),
-        (HOUR, 0, None, "Stopped", "while the home page answers"),
-        (DAY, 0, 2 * DAY, "follow the last good result", "while the home page answers"),
-        (40 * DAY, 0, 41 * DAY, "Stopped", "keep trying"),
+        (HOUR, 0, 2 * DAY, "Stopped", "they go on by the last good result"),
+        (HOUR, 0, None, "Stopped", "only if the home page works"),
+        (DAY, 0, 2 * DAY, "go on by the last good result", "only if the home page works"),
+        (40 * DAY, 0, 41 * DAY, "Stopped", "keep retrying, and resume"),
         (20 * DAY, 10 * DAY, None, "Not tried since", "starts afresh"),
     ],
 )
@@ -166,13 +164,15 @@ def test_an_outage_has_a_phase_and_a_next_step(since, last_try, copy_age, phase,
     now = 1000 * DAY
     good = copy_age and Fetch("fetched", now - copy_age)
     record = Record(SHOP, Fetch("unreachable", now - last_try), good, 0, now - since, failures=1)
-    told = words.outage(Policy(), record, now)
+    told = outage.outage_in_words(Policy(), record, now)
     assert phase in told
     assert then in told
 
 
 @pytest.mark.usefixtures("skips")
-@pytest.mark.parametrize("pattern", ["%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S+00:00"])
+@pytest.mark.parametrize(
+    "pattern", ["%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M UTC", "%Y-%m-%dT%H:%M:%S+00:00"]
+)
 def test_since_takes_times_as_the_commands_print_them(stored, pattern):
     since = time.strftime(pattern, time.gmtime(time.time() - HOUR))
     urls = stored("skipped", "--urls", "--since", since).out.split()
@@ -185,3 +185,70 @@ def test_flags_are_not_silently_misread(stored, tmp_path):
     assert "no http(s) URL" in stored("skipped", "--urls", "--origin", "").complaint
     assert "give its path" in stored("report", "--html", "-").complaint
     assert not (tmp_path / "-").exists()
+
+
+def test_history_tells_a_new_file_from_one_that_came_back(stored, past):
+    for days, answer in enumerate([RULES, 503, RULES, RULES.replace("\n", "\r\n")]):
+        past.fetched(SHOP, answer, ago=(5 - days) * DAY)
+    out = stored("history", SHOP).out
+    assert f"version {version_of(RULES.encode())}  the same as before the outage" in out
+    assert "the same lines, saved with other line ends" in out
+
+
+def test_history_shows_a_versions_exact_bytes_but_not_to_a_terminal(stored, past, tmp_path):
+    body = b"\xef\xbb\xbfUser-agent: *\r\nDisallow: /caf\xe9 # \x1b[2J"
+    past.fetched(SHOP, body, ago=DAY)
+    past.fetched(SHOP, RULES)
+    version = version_of(body)
+    assert stored("history", SHOP, "--show", version).bytes == body
+    assert stored("history", "shop.example", "--show", version[:8].upper()).bytes == body
+    assert "no version" in stored("history", SHOP, "--show", "xyz").complaint
+    assert "several versions" in stored("history", SHOP, "--show", "").complaint
+
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, "history", SHOP, "--show", version, "--store", past.url]
+    subprocess.run(command, stdout=theirs, cwd=tmp_path, env=environment(), check=True)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as screen:
+        assert rb"Disallow: /caf\xe9 # \x1b[2J" in screen.read(4096)
+
+
+def test_the_outage_phase_is_that_of_the_crawl_even_after_a_refresh(cli, site, past, tmp_path):
+    shop = site(503)
+    past.fetched(shop.origin, RULES, ago=2 * DAY)
+    past.fetched(shop.origin, 503, ago=HOUR, terms=Policy(outage_stop=60).terms)
+    make_project(tmp_path, RFC9309_STORE=past.url)
+    assert cli("report", "--json").json["origins"][0]["basis"] == "last_good"
+    assert "Crawls go on by the last good result" in cli("refresh", shop.origin).out
+    assert cli("why", shop.url("/a")).status == 0
+
+
+def test_refresh_keeps_versions_for_the_projects_days_and_records_its_settings(cli, site, past):
+    shop = site(RULES)
+    settings = ["-s", "RFC9309_KEEP_DAYS=90", "-s", "RFC9309_TTL=700", "-s", "USER_AGENT=owlbot"]
+    assert cli("refresh", shop.origin, "--store", past.url, *settings).status == 0
+    past.now += 50 * DAY
+    for days_ago in (49, 0):
+        past.fetched(shop.origin, f"# {days_ago}", ago=days_ago * DAY)
+    with closing(open_store(past.url)) as store:
+        first = store.versions(shop.origin, "owlbot")[0]
+    assert (first.version, first.terms.ttl) == (version_of(RULES.encode()), 700)
+
+
+def test_fail_on_outage_sees_an_origin_that_the_limit_would_leave_out(stored, past):
+    past.fetched(SHOP, RULES, requests=9)
+    assert stored("report", "--fail-on-outage").status == 0
+    past.fetched(NEWS, 503)
+    plain = stored("report", "--limit", "1")
+    assert (plain.status, "1 less busy origin left out (1 in an outage)" in plain.out) == (0, True)
+    failed = stored("report", "--fail-on-outage", "--limit", "1")
+    assert (failed.status, f"{NEWS}/robots.txt" in failed.out) == (1, True)
+    filtered = stored("report", "--fail-on-outage", "--filter", "shop")
+    assert (filtered.status, "listed: 1 of 2 origins" in filtered.out) == (0, True)
+
+
+def test_the_report_gives_the_delay_and_the_pages_a_day(stored, past):
+    past.fetched(SHOP, "User-agent: owlbot\nCrawl-delay: 10\nDisallow: /a\n")
+    [row] = stored("report", "--json").json["origins"]
+    assert (row["crawl_delay"], row["crawl_delay_line"], row["pages_per_day"]) == (10, 2, 8640)
+    assert "10 s, 8,640 a day" in stored("report").out

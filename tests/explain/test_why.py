@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
 from scrapy_rfc9309.origins.record import DAY, HOUR
-from tests.explain.helpers import RULES, Past, environment, make_project, run
+from scrapy_rfc9309.origins.wording import iso_time
+from scrapy_rfc9309.usage.values import Statement
+from tests.explain.helpers import COMMAND, RULES, Past, environment, make_project, run
 
 SHOP = "https://shop.example"
 
@@ -92,10 +95,10 @@ def test_without_a_skip_an_old_copy_decides_and_is_no_outage(why, past):
 
 def test_explains_a_skip_in_an_outage(why, past):
     past.fetched(SHOP, RULES, ago=2 * DAY)
-    past.fetched(SHOP, 503, ago=HOUR)
+    past.fetched(SHOP, 503, ago=HOUR, error="ConnectError: 111", trouble="refused")
     past.skipped(f"{SHOP}/a")
     out = why(f"{SHOP}/a").out
-    assert "is unreachable (HTTP 503" in out
+    assert "is unreachable (the connection was refused" in out
     assert "The newest stored version says allowed" in out
     assert "Stopped: no requests go out" in out
 
@@ -131,7 +134,15 @@ def test_says_where_a_store_should_come_from(cli, tmp_path):
     assert "keeps nothing" in cli("why", SHOP, "--store", "memory://").complaint
     make_project(tmp_path)
     assert "there is no store" in cli("why", SHOP).complaint
-    assert not list(tmp_path.glob(".scrapy/*"))
+    assert not (tmp_path / ".scrapy").exists()
+    assert not (tmp_path / "user-data").exists()
+
+
+def test_outside_a_project_it_reads_the_store_that_crawls_there_use(cli, tmp_path):
+    folder = tmp_path / "user-data" / "scrapy-rfc9309"
+    folder.mkdir(parents=True)
+    Past(f"sqlite:///{folder}/rfc9309.sqlite3").fetched(SHOP, RULES)
+    assert cli("why", f"{SHOP}/tmp").status == 1
 
 
 def test_starts_without_scrapy_outside_a_project(cli, past):
@@ -160,3 +171,115 @@ def test_a_failed_refresh_leaves_a_young_copy_fresh(why, past, age, basis):
     past.skipped(f"{SHOP}/tmp", ago=age)
     past.fetched(SHOP, 503)
     assert why(f"{SHOP}/tmp", "--json").json["skips"][0]["newest"]["basis"] == basis
+
+
+def test_takes_several_urls_and_a_list(stored, past):
+    past.fetched(SHOP, RULES)
+    past.skipped(f"{SHOP}/tmp")
+    assert stored("why", f"{SHOP}/a", f"{SHOP}/b").status == 0
+    result = stored("why", f"{SHOP}/a", "-", "--json", stdin=f"\ufeff{SHOP}/tmp\r\n".encode())
+    assert (result.status, [len(one["skips"]) for one in result.json]) == (1, [0, 1])
+    partly = stored("why", "https://other.example/a", f"{SHOP}/tmp")
+    assert (partly.status, "Skipped: Forbidden" in partly.out) == (2, True)
+    assert "cannot answer for 1 of 2 URLs" in partly.err
+
+
+def test_spider_keeps_only_that_spiders_skips(why, past):
+    past.fetched(SHOP, RULES)
+    past.skipped(f"{SHOP}/tmp", spider="prices")
+    assert len(why(f"{SHOP}/tmp", "--spider", "prices", "--json").json["skips"]) == 1
+    assert "on record for the spider shop." in why(f"{SHOP}/tmp", "--spider", "shop").out
+
+
+def test_shows_a_path_in_letters_and_takes_a_pasted_direction_mark(why, past):
+    past.fetched(SHOP, "User-agent: *\nDisallow: /%D8%A8\n")
+    past.skipped(f"{SHOP}/%D8%A8%E2%80%AE%E9%2F")
+    out = why(f"\u200f{SHOP}/\u0628%E2%80%AE%E9%2F\u200e").out
+    assert out.startswith(f"{SHOP}/\u0628%E2%80%AE%E9%2F\n\nSkipped")
+
+
+def test_at_decides_by_the_version_then_in_force(cli, store_url):
+    past = Past(store_url)
+    for hours, answer in [
+        (200, RULES),
+        (190, "User-agent: *\nDisallow: /a\n"),
+        (100, 503),
+        (1, 404),
+    ]:
+        past.fetched(SHOP, answer, ago=hours * HOUR)
+
+    def at(hours, *flags):
+        return cli(
+            "why",
+            f"{SHOP}/a",
+            "--at",
+            iso_time(past.now - hours * HOUR),
+            "--store",
+            store_url,
+            *flags,
+        )
+
+    allowed, forbidden, stopped = at(195), at(180, "--json"), at(99)
+    assert (allowed.status, "it was allowed." in allowed.out) == (0, True)
+    assert (forbidden.status, forbidden.json["stored"]["rule_line"]) == (1, 2)
+    assert (stopped.status, "it was stopped." in stopped.out) == (1, True)
+    assert "its oldest version is younger" in at(201).complaint
+    assert "its copy had expired" in at(120).complaint
+    assert "in the past" in at(-1).complaint
+
+
+def test_a_discarded_page_is_said_to_have_been_fetched_under_both_urls(why, stored, past):
+    past.fetched(SHOP, RULES)
+    past.skipped(f"{SHOP}/tmp", cause="discarded", requested="https://other.example/go")
+    for url in (f"{SHOP}/tmp", "https://other.example/go"):
+        out = why(url).out
+        assert "Skipped" not in out
+        for fact in ("then discarded", "the site got the request", f"Led to   {SHOP}/tmp"):
+            assert fact in out
+    assert 'then discarded: line 8 "Disallow: /tmp"' in stored("skipped").out
+
+
+@pytest.mark.parametrize(
+    ("cause", "said", "fetched", "shown"),
+    [
+        (
+            "usage",
+            ("Content-Signal in robots.txt", "Content-Signal: ai-train=no", 2),
+            False,
+            ">     2 |",
+        ),
+        ("usage_fetched", ("X-Robots-Tag header", "X-Robots-Tag: noai"), True, "Fetched  Yes"),
+        ("nofollow", ("X-Robots-Tag header", "X-Robots-Tag: nofollow"), False, "says nofollow"),
+    ],
+)
+def test_a_refused_use_gives_its_statement_and_whether_the_url_was_fetched(
+    why, stored, past, cause, said, fetched, shown
+):
+    past.fetched(SHOP, "User-agent: *\nContent-Signal: ai-train=no\n")
+    past.skipped(f"{SHOP}/a", cause=cause, refusal=Statement(False, *said))
+    out = why(f"{SHOP}/a").out
+    assert shown in out
+    assert f'"{said[1]}" ({said[0]})' in out
+    [skip] = why(f"{SHOP}/a", "--json").json["skips"]
+    assert (skip["fetched"], skip["decides_otherwise"]) == (fetched, False)
+    assert said[1] in stored("skipped", "--cause", cause).out
+
+
+@pytest.mark.parametrize(
+    "command", [["why", f"{SHOP}/a"], ["history", SHOP], ["skipped"], ["report"]]
+)
+def test_reads_a_read_only_copy_and_leaves_nothing(tmp_path, past, command):
+    past.fetched(SHOP, RULES)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for path in (*before, tmp_path):
+        path.chmod(0o555)
+    # Root would write all the same, unless it gives up that right.
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    done = subprocess.run(
+        [*as_a_user, *COMMAND, *command, "--store", past.url],
+        env=environment(),
+        capture_output=True,
+    )
+    tmp_path.chmod(0o755)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,38 +1,26 @@
 """`check`: may these URLs be fetched, by a given file or the live one?"""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from functools import partial
 
 import click
 
 from scrapy_rfc9309.explain import inputs
-from scrapy_rfc9309.explain.agents import Agent, known_crawlers, short_name
+from scrapy_rfc9309.explain.agents import known_crawlers, short_name
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
-from scrapy_rfc9309.explain.cli.rows import Json
+from scrapy_rfc9309.explain.cli.rows import Json, fetch_row, notes_row
 from scrapy_rfc9309.explain.cli.targets import read_targets, whole_lines_option
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.copies import Copy
-from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.origins.wording import decision_row, failure, verdict_grounds
+from scrapy_rfc9309.explain.report.checker import Checker
+from scrapy_rfc9309.explain.report.reading import Answer
+from scrapy_rfc9309.explain.report.uses import terms_in, use_for, uses_in
+from scrapy_rfc9309.origins.wording import decision_row, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
-
-if TYPE_CHECKING:
-    from scrapy_rfc9309.explain.live import Live
-
-_FETCHES_AT_ONCE = 16
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    decision: Decision  # with no `robots_url` if it comes from --file
-    agent: Agent
-    truncated: bool
 
 
 @click.command("check")
@@ -43,9 +31,12 @@ class Answer:
     "names",
     multiple=True,
     metavar="AGENT",
-    help=f"A crawler's name or User-Agent string; may be repeated.  {AGENT_DEFAULT}",
+    help=f"The name or User-Agent to check for and to send; may be repeated.  {AGENT_DEFAULT}",
 )
 @click.option("--crawlers", is_flag=True, help="Check for well-known search and AI crawlers.")
+@click.option(
+    "--page", is_flag=True, help="Also fetch each allowed page, for its headers and tags."
+)
 @whole_lines_option
 @with_project()
 @json_option
@@ -54,6 +45,7 @@ def command(
     file: str | None,
     names: tuple[str, ...],
     crawlers: bool,
+    page: bool,
     whole_lines: bool,
     project: Project,
     as_json: bool,
@@ -66,128 +58,139 @@ def command(
         raise Problem("standard input can hold the file or the targets, not both")
     if file and inputs.is_url(file):
         raise Problem("--file takes a file on disk; without it, whole URLs are checked live")
-    parse = inputs.live_url if file is None else inputs.path_or_url
-    urls = read_targets(targets, parse, whole_lines)
-    named = [*map(project.agent_named, names), *(known_crawlers() if crawlers else ())]
-    by_origin = defaultdict(list)
-    for url in urls:
-        by_origin[inputs.origin_in(url)].append(url)
+    if file and page:
+        raise Problem("--page fetches a page only if the live robots.txt allows it: drop --file")
+    guessed = set()  # the origins that were typed without a scheme
 
+    def parse(typed: str) -> str:
+        url = inputs.live_url(typed) if file is None else inputs.path_or_url(typed)
+        if not inputs.is_url(typed):
+            guessed.add(inputs.origin_in(url))
+        return url
+
+    urls = read_targets(targets, parse, whole_lines)
+    named = [project.agent_named(name) for name in names]
     with terminal.progress("Checking", len(urls)) as advance:
-        checker = _Checker(project, by_origin, named, advance)
+        checker = Checker(project, urls, named, known_crawlers() if crawlers else (), advance)
         if file is None:
             from scrapy_rfc9309.explain import live
 
-            live.run(project, checker.against_live_files)
+            live.run(project, partial(checker.against_live_files, pages=page))
         else:
             checker.against(RobotsTxt.parse(inputs.read_robots_file(file)))
     answers = [answer for url in urls for answer in checker.answers[url]]
 
     if as_json:
-        terminal.print_json([_row(answer) for answer in answers])
+        terminal.print_json([_row(answer, from_file=file is not None) for answer in answers])
     else:
         if crawlers:
             _print_tables([checker.answers[url] for url in urls])
         else:
             _print_lines(answers)
-        for source in sorted({a.decision.robots_url for a in answers if a.truncated}):
-            say((f"{source or file}: {words.CUT}", "yellow"))
+        _print_notes(answers, file, guessed, paces=not crawlers)
     return 0 if all(answer.decision.allowed for answer in answers) else 1
 
 
-class _Checker:
-    def __init__(
-        self,
-        project: Project,
-        by_origin: dict[str, list[str]],
-        named: list[Agent],
-        advance: Callable[[int], None],
-    ) -> None:
-        self._project, self._by_origin = project, by_origin
-        self._named, self._advance = named, advance
-        self._records = project.records(set(by_origin))
-        self.answers: dict[str, list[Answer]] = {}
-
-    def against(self, robots: RobotsTxt) -> None:
-        def decide(url: str, agent: Agent) -> Decision:
-            verdict = agent.check(robots, url)
-            return Decision(
-                url=url, agent=agent.name, verdict=verdict, basis="fresh", robots_url=""
-            )
-
-        for origin in self._by_origin:
-            self._answer(origin, decide, robots.truncated)
-
-    async def against_live_files(self, live: "Live") -> None:
-        import asyncio
-
-        waiting = iter(self._by_origin)
-
-        async def work() -> None:
-            for origin in waiting:
-                await self._against_live_file(live, origin)
-
-        await asyncio.gather(*(work() for _ in range(_FETCHES_AT_ONCE)))
-
-    async def _against_live_file(self, live: "Live", origin: str) -> None:
-        # We ask as ourselves, whomever we check for: a site may ban a false Googlebot.
-        record, body = await live.fetch(origin, self._own_agent(origin).name)
-        copy = Copy(record, RobotsTxt.parse(body))
-        basis = self._project.policy.basis(record, record.last_attempt.at)
-        self._answer(origin, lambda u, agent: copy.decide(u, agent, basis), copy.robots.truncated)
-
-    def _own_agent(self, origin: str) -> Agent:
-        return self._project.agent(self._records.get(origin))
-
-    def _answer(self, origin: str, decide: Callable[[str, Agent], Decision], cut: bool) -> None:
-        agents = self._named or [self._own_agent(origin)]
-        for url in self._by_origin[origin]:
-            self.answers[url] = [Answer(decide(url, agent), agent, cut) for agent in agents]
-            self._advance(1)
-
-
-def _row(answer: Answer) -> Json:
-    row = decision_row(answer.decision) | {"truncated": answer.truncated}
-    if not answer.decision.robots_url:
-        row |= {"basis": None, "robots_url": None}
-    return row | {"operator": answer.agent.operator, "purpose": answer.agent.purpose}
-
-
-def _grounds(decision: Decision) -> str:
-    if decision.verdict is not None and decision.outcome in (None, "fetched"):
-        return verdict_grounds(decision.verdict)
-    return f"robots.txt is {decision.outcome} ({failure(decision)})"
+def _row(answer: Answer, from_file: bool) -> Json:
+    fetch = fetch_row(answer.fetch) if answer.fetch else {}
+    return {
+        **decision_row(answer.decision),
+        **({"basis": None, "robots_url": None} if from_file else {}),
+        **{key: fetch.get(key) for key in ("trouble", "fetched_as", "redirected_to")},
+        **notes_row(answer.notes),
+        "permissions": asdict(answer.permissions),
+        "page": answer.page and asdict(answer.page),
+        "operator": answer.agent.operator,
+        "purpose": answer.agent.purpose,
+    }
 
 
 def _print_lines(answers: list[Answer]) -> None:
     for answer in answers:
-        decision = answer.decision
         say(
-            terminal.verdict_part(decision.verdict, width=12),
-            (decision.url, "bold"),
-            (f"  for {short_name(decision.agent)}  ", "dim"),
-            _grounds(decision),
+            terminal.verdict_part(answer.word, width=12),
+            (words.in_letters(answer.decision.url), "bold"),
+            (f"  for {short_name(answer.agent.name)}  ", "dim"),
+            answer.because,
         )
+        _print_page(answer)
+        for use in uses_in(answer.permissions):
+            word = terminal.verdict_part(use.word)
+            say(f"{'':12}{use.name} is ", word, f": {statement_grounds(use.statement)}")
+        _print_terms(answer)
     if len(answers) > 10:
-        totals = Counter(words.verdict_word(answer.decision.verdict) for answer in answers)
+        totals = Counter(answer.word for answer in answers)
         say((", ".join(f"{count:,} {word}" for word, count in sorted(totals.items())), "dim"))
+
+
+def _print_page(answer: Answer) -> None:
+    if page := answer.page:
+        moved = (
+            "" if page.url == answer.decision.url else f" redirects to {words.in_letters(page.url)}"
+        )
+        in_file = all(use.statement.line for use in uses_in(answer.permissions))
+        result = "read; its headers and tags add nothing" if in_file else "read"
+        say((f"{'':12}The page{moved}: {page.problem or result}.", "dim"))
+
+
+def _print_terms(answer: Answer) -> None:
+    for label, url in terms_in(answer.permissions):
+        say(f"{'':12}{label}: {url}")
+    if ignored := answer.permissions.ignored:
+        say((f"{'':12}Malformed or too large, so ignored: {', '.join(ignored)}", "yellow"))
+
+
+def _use_cell(answer: Answer) -> terminal.Part:
+    use = use_for(answer.agent, answer.permissions)
+    if use is None:
+        return ""
+    place = f"line {use.statement.line}" if use.statement.line else use.statement.source
+    return f"{use.name} {use.word} ({place})", terminal.STYLES[use.word]
 
 
 def _print_tables(answers_by_url: list[list[Answer]]) -> None:
     for index, answers in enumerate(answers_by_url):
         if index:
             say()
-        say((answers[0].decision.url, "bold"))
+        say((words.in_letters(answers[0].decision.url), "bold"))
         terminal.table(
-            ("Crawler", "Operator", "Purpose", "Verdict", "Why"),
+            ("Crawler", "Operator", "Purpose", "Verdict", "Use", "Delay", "Why"),
             [
                 (
                     short_name(answer.agent.name),
                     answer.agent.operator or "",
                     answer.agent.purpose or "",
-                    terminal.verdict_part(answer.decision.verdict),
-                    _grounds(answer.decision),
+                    terminal.verdict_part(answer.word),
+                    _use_cell(answer),
+                    answer.notes.pace.brief if answer.notes.pace else "",
+                    answer.because,
                 )
                 for answer in answers
             ],
+            optional=("Use", "Delay"),
         )
+        said = (use_for(answer.agent, answer.permissions) for answer in answers)
+        for text in dict.fromkeys(statement_grounds(use.statement) for use in said if use):
+            say(f"{'':12}{text}")
+        _print_page(answers[0])
+        _print_terms(answers[0])
+
+
+def _print_notes(answers: list[Answer], file: str | None, guessed: set[str], paces: bool) -> None:
+    """Once for each file, what holds for all of its URLs."""
+    notes: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for answer in answers:
+        origin, fetch, pace = inputs.origin_in(answer.decision.url), answer.fetch, answer.notes.pace
+        told = [] if answer.decision.basis == "site_rule" else answer.notes.warnings
+        if fetch and fetch.version and fetch.redirected_to:
+            told.insert(0, f"Its rules come from {words.in_letters(fetch.redirected_to)}.")
+        if fetch and answer.agent.operator:
+            told.append(f"Fetched as {short_name(fetch.agent)}. Others may be sent another file.")
+        if fetch and origin in guessed:
+            told += words.plain_http_hint(origin, fetch)
+        if pace and paces:
+            told.append(f"For {short_name(answer.agent.name)}: {pace}")
+        notes[file or answer.decision.robots_url].update(dict.fromkeys(told))
+    for source, texts in notes.items():
+        for text in texts:
+            say((f"{source}: ", "yellow"), text)

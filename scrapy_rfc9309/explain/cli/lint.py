@@ -64,6 +64,7 @@ def _fetch(project: Project, origin: str) -> bytes:
 
     record, body = live.run(project, lambda site: site.fetch(origin, project.agent().name))
     if record.last_attempt.outcome != "fetched":
-        status = words.fetch_status(record.last_attempt)
-        raise Problem(f"nothing to lint at {robots_url(origin)}: {status}")
+        fetch = record.last_attempt
+        place = fetch.redirected_to or robots_url(origin)
+        raise Problem(f"nothing to lint at {place}: {words.fetch_status(fetch)}")
     return body

@@ -1,7 +1,11 @@
 """The options that commands share."""
 
+import re
+import time
 from collections.abc import Callable
-from functools import wraps
+from contextlib import suppress
+from datetime import datetime
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -13,6 +17,25 @@ Command = Callable[..., int | None]  # gives its exit status
 
 AGENT_DEFAULT = "[default: the project's, else the one on record, else Scrapy's]"
 
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
+_TIME_FORMATS = [
+    "%Y-%m-%d",
+    *(f"%Y-%m-%d{gap}{clock}{zone}" for gap in " T" for clock in _CLOCKS for zone in ("", "%z")),
+]
+
+
+def _timestamp(typed: str) -> float:
+    """This takes the times that the commands and Scrapy's log print, too."""
+    text = re.sub(r"\s*(UTC|GMT)$", "Z", typed.strip().upper())
+    for zone in time.tzname:
+        text = text.removesuffix(f" {zone}")
+    for pattern in _TIME_FORMATS:
+        with suppress(ValueError, OverflowError):
+            return datetime.strptime(text, pattern).timestamp()
+    raise ValueError("give a time such as 2026-12-01, '2026-12-01 18:00' or 2026-12-01T18:00Z.")
+
+
+time_option = partial(click.option, type=_timestamp, metavar="TIME")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _store_option = click.option(
     "--store",

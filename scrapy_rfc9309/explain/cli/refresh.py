@@ -1,28 +1,30 @@
-"""`refresh`: fetch an origin's robots.txt now, for every crawl on the store."""
+"""`refresh`: fetch an origin's robots.txt now, for the crawls on the store."""
 
 import time
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
-from scrapy_rfc9309.explain.cli.rows import record_row
+from scrapy_rfc9309.explain.cli.options import json_option, with_project
+from scrapy_rfc9309.explain.cli.rows import standing_row
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.copies import newest_record
-from scrapy_rfc9309.origins.record import Record
-from scrapy_rfc9309.origins.urls import robots_url
+from scrapy_rfc9309.explain.report.standing import stored_standing
 
 if TYPE_CHECKING:
-    from scrapy_rfc9309.explain.live import Live
+    from scrapy_rfc9309.explain.live import Live, Refreshed
 
 
 @click.command("refresh")
 @click.argument("origin")
-@click.option("--agent", metavar="AGENT", help=f"The User-Agent to send.  {AGENT_DEFAULT}")
+@click.option(
+    "--agent",
+    metavar="AGENT",
+    help="The User-Agent to send.  [default: the project's, and each one on record]",
+)
 @with_project()
 @json_option
 def command(origin: str, agent: str | None, project: Project, as_json: bool) -> int:
@@ -34,35 +36,29 @@ def command(origin: str, agent: str | None, project: Project, as_json: bool) -> 
 
     from scrapy_rfc9309.explain import live
 
-    origins = inputs.origins_of(origin)
-    with project.store(create=True) as opened:
+    named = inputs.origins_of(origin)
+    origins = [one for one in named if not project.blocks(one)] or named  # then it says why not
+    with project.store(create=True) as store:
+        asks = []
+        for one in origins:
+            on_record = project.agents_to_refresh(store.records(one)).values()
+            asks += [(one, name) for name in ([agent] if agent else on_record)]
 
-        async def refresh_all(site: "Live") -> list[Record]:
-            return await asyncio.gather(*(site.refresh(opened, one, agent) for one in origins))
+        async def refresh_all(site: "Live") -> "list[Refreshed]":
+            return await asyncio.gather(*(site.refresh(store, *ask) for ask in asks))
 
-        earlier = [
-            record.last_good if record else None
-            for record in (newest_record(opened, one) for one in origins)
-        ]
-        records = live.run(project, refresh_all)
+        results = live.run(project, refresh_all)
+        standings = [stored_standing(project, store, one.record, time.time()) for one in results]
+        crawlers = Counter(record.origin for one in origins for record in store.records(one))
 
-    now = time.time()
-    changes = [
-        record.last_attempt.differs_from(before) if before and record.last_attempt.good else None
-        for record, before in zip(records, earlier, strict=True)
-    ]
-    results = list(zip(records, changes, strict=True))
+    pairs = list(zip(results, standings, strict=True))
     if as_json:
-        rows = [record_row(project.policy, r, now) | {"changed": changed} for r, changed in results]
-        terminal.print_json(rows)
+        terminal.print_json([standing_row(now) | {"changed": one.changed} for one, now in pairs])
     else:
-        for record, changed in results:
-            _print(record, changed, words.outage(project.policy, record, now))
-    return 0 if all(record.last_attempt.good for record in records) else 1
-
-
-def _print(record: Record, changed: bool | None, outage: str | None) -> None:
-    change = {True: "changed", False: "unchanged", None: ""}[changed]
-    terminal.fetch_line(robots_url(record.origin), record.last_attempt, change)
-    if outage:
-        say(f"  {outage}")
+        for (record, changed), standing in pairs:
+            title = terminal.title(record, named=crawlers[record.origin] > 1)
+            change = {True: "changed", False: "unchanged", None: ""}[changed]
+            terminal.fetch_line(title, record.last_attempt, change)
+            for remark in standing.remarks():
+                say(f"  {remark}")
+    return 0 if all(one.record.last_attempt.good for one in results) else 1

@@ -7,17 +7,25 @@ import click
 
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import json_option, with_project
-from scrapy_rfc9309.explain.cli.rows import Json, record_row
+from scrapy_rfc9309.explain.cli.rows import Json, standing_row
 from scrapy_rfc9309.explain.cli.terminal import STYLES, Part, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.overview import FIRST_HOSTS, Filter, Overview, Row, overview
-from scrapy_rfc9309.origins.policy import Policy
+from scrapy_rfc9309.explain.report.dry_run import Change, DryRun, dry_run_of
+from scrapy_rfc9309.explain.report.overview import (
+    FIRST_HOSTS,
+    PAGE_HOSTS,
+    Filter,
+    Overview,
+    Row,
+    overview,
+)
 from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.origins.wording import failure
+from scrapy_rfc9309.origins.wording import skip_row
 
-_HEADERS = ("robots.txt", "Status", "Checked", "Size", "Errors", "Warnings", "Requests", "Skips")
+_TEXTS = ("robots.txt", "Crawler", "Status", "Checked", "Delay")
+_NUMBERS = ("Size", "Errors", "Warnings", "Requests", "Skips")
 
 
 @click.command("report")
@@ -38,6 +46,9 @@ _HEADERS = ("robots.txt", "Status", "Checked", "Size", "Errors", "Warnings", "Re
     metavar="N",
     help="Hosts to list; 0 for all.  [default: 20; 500 with --html]",
 )
+@click.option(
+    "--fail-on-outage", is_flag=True, help="List the origins in an outage, and exit with 1 if any."
+)
 @with_project()
 @json_option
 def command(
@@ -46,32 +57,38 @@ def command(
     outcome: str | None,
     long_missing: bool,
     limit: int | None,
+    fail_on_outage: bool,
     project: Project,
     as_json: bool,
-) -> None:
+) -> int:
     """Show each origin's robots.txt, busiest hosts first."""
     if html == Path("-"):
         raise Problem("--html writes a file: give its path")
-    now = time.time()
-    wanted = Filter(text, outcome, long_missing)
-    with project.store() as opened:
+    now, wanted = time.time(), Filter(text, outcome, long_missing)
+    if limit is None:
+        limit = PAGE_HOSTS if html else FIRST_HOSTS
+    with project.store() as store:
+        found = overview(
+            project, store, wanted, limit, now, keep_outages=bool(html or fail_on_outage)
+        )
+        dry_run = dry_run_of(store, found.matching, limit)
         if html:
             from scrapy_rfc9309.explain.web import pages
 
-            if html.resolve() == Path(opened.name).resolve():
+            if html.resolve() == Path(store.name).resolve():
                 raise Problem(f"{html} is the store: give --html another path")
-            found = overview(opened, wanted, pages.LISTED_HOSTS if limit is None else limit, now)
-            _write(html, pages.report_file(project, opened, found, wanted, now))
-        else:
-            found = overview(opened, wanted, FIRST_HOSTS if limit is None else limit, now)
+            _write(html, pages.report_file(project, store, found, dry_run, now))
 
     if as_json:
-        terminal.print_json(_json(project.policy, found, now))
+        terminal.print_json(_json(found, dry_run))
     elif html:
-        listed, total = len(found.rows), words.counted(found.outcomes.total(), "origin")
-        say(f"Wrote {html}, which lists {listed:,} of {total}.")
+        total = words.counted(found.totals.origins, "origin")
+        say(f"Wrote {html}, which lists {found.listed:,} of {total}.")
     else:
-        _print(project.policy, found, now)
+        _print(found)
+        if dry_run:
+            _print_dry_run(dry_run)
+    return 1 if fail_on_outage and any(row.in_outage for row in found.rows) else 0
 
 
 def _write(path: Path, page: str) -> None:
@@ -81,53 +98,91 @@ def _write(path: Path, page: str) -> None:
         raise Problem(f"cannot write {path}: {error.strerror}") from None
 
 
-def _json(policy: Policy, found: Overview, now: float) -> Json:
+def _json(found: Overview, dry_run: DryRun | None) -> Json:
+    totals = found.totals
     return {
-        "origins": [
-            record_row(policy, row.record, now)
-            | {"errors": row.errors, "warnings": row.warnings}
-            | {"requests": row.requests, "skips": row.skips}
-            for row in found.rows
-        ],
-        "totals": {outcome: found.outcomes[outcome] for outcome in words.OUTCOMES}
-        | {"requests": found.requests, "skips": found.skips},
+        "origins": [_row_json(row) for row in found.rows if row.standing.record],
+        "not_fetched": [_row_json(row) for row in found.rows if not row.standing.record],
+        "totals": {outcome: totals.outcomes[outcome] for outcome in words.OUTCOMES}
+        | {"requests": totals.requests, "skips": totals.skips},
         "left_out": {"less_busy": found.less_busy, "long_missing": found.long_missing},
+        "dry_run": dry_run
+        and {"origins": [*map(_change_json, dry_run.changes)], "left_out": dry_run.left_out},
     }
 
 
-def _print(policy: Policy, found: Overview, now: float) -> None:
+def _row_json(row: Row) -> Json:
+    findings = {"errors": row.errors, "warnings": row.warnings}
+    counts = {"requests": row.usage.requests, "skips": row.usage.skips}
+    return standing_row(row.standing) | findings | counts
+
+
+def _change_json(change: Change) -> Json:
+    return {
+        "origin": change.origin,
+        "lost": [{"count": t.count, "example": skip_row(t.latest)} for t in change.lost],
+        "stopped": change.stopped,
+        "gained": change.gained,
+        "paced_pages": change.pace and change.pace.pages,
+        "paced_seconds": change.paced_seconds,
+    }
+
+
+def _print(found: Overview) -> None:
     if found.hosts:
-        terminal.table(_HEADERS, [_cells(row) for row in found.rows], numbers=5)
+        rows = [_cells(row) for row in found.rows]
+        terminal.table((*_TEXTS, *_NUMBERS), rows, len(_NUMBERS), optional=("Crawler", "Delay"))
         say()
     for row in found.rows:
-        if outage := words.outage(policy, row.record, now):
-            say((row.record.origin, "bold"), f"  {failure(row.record.last_attempt)}")
-            say(f"  {outage}")
+        if remarks := row.remarks:
+            standing, fetch = row.standing, row.standing.fetch
+            whose = f" for {words.crawler_name(standing.crawler)}" if row.shared else ""
+            failed = (
+                f"  {words.fetch_result('robots.txt', fetch)}" if standing.outage and fetch else ""
+            )
+            say((standing.origin, "bold"), whose, failed)
+            for remark in remarks:
+                say(f"  {remark}")
             say()
-    if found.outcomes and not found.hosts:
+    totals = found.totals
+    if totals.origins and not found.hosts:
         say("No origin matches.")
-    counts = (f"{found.outcomes[key]:,} {word.lower()}" for key, word in words.OUTCOMES.items())
-    say(f"{words.counted(found.outcomes.total(), 'origin')} on record: {', '.join(counts)}.")
-    for note in found.left_out("see --limit and --filter", "see --all"):
-        say((note, "dim"))
+    counts = (f"{totals.outcomes[key]:,} {word.lower()}" for key, word in words.OUTCOMES.items())
+    say(f"{words.counted(totals.origins, 'origin')} on record: {', '.join(counts)}.")
+    for note in (found.subset, *found.left_out("see --limit and --filter", "see --all")):
+        if note:
+            say((note, "dim"))
 
 
 def _cells(row: Row) -> list[Part]:
-    fetch = row.record.last_attempt
-    status = words.OUTCOMES[fetch.outcome]
-    if fetch.status and fetch.outcome != "fetched":
+    standing, fetch, pace = row.standing, row.standing.fetch, row.standing.notes.pace
+    status = standing.status
+    if fetch and fetch.status and standing.tone in ("missing", "unreachable"):
         status += f" {fetch.status}"
     return [
-        robots_url(row.record.origin),
-        (status, STYLES[fetch.outcome]),
-        words.local_time(fetch.at, "%Y-%m-%d %H:%M"),
-        words.size(fetch.size),
+        robots_url(standing.origin),
+        (standing.crawler or "(no name)") if row.shared else "",
+        (status, STYLES[standing.tone]),
+        words.local_time(fetch.at, "%Y-%m-%d %H:%M") if fetch else "",
+        pace.brief if pace else "",
+        words.size(fetch.size) if fetch else "",
         _findings(row.errors, "error"),
         _findings(row.warnings, "warning"),
-        f"{row.requests:,}",
-        f"{row.skips:,}",
+        f"{row.usage.requests:,}",
+        f"{row.usage.skips:,}",
     ]
 
 
 def _findings(count: int | None, level: str) -> Part:
     return "" if count is None else (f"{count:,}", STYLES[level] if count else "dim")
+
+
+def _print_dry_run(dry_run: DryRun) -> None:
+    say()
+    say(("Dry run: what switching on would change", "bold"))
+    for change in dry_run.changes:
+        say(f"  {change.origin}")
+        for line in change.lines:
+            say(f"    {line}")
+    for note in dry_run.notes:
+        say((note, "dim"))

@@ -1,11 +1,11 @@
 """Values as `--json` prints them. The keys are public."""
 
+from dataclasses import asdict
 from typing import Any
 
-from scrapy_rfc9309.explain.report.copies import basis_shown
-from scrapy_rfc9309.explain.report.words import outage
-from scrapy_rfc9309.origins.policy import Policy
-from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.explain.report.reading import Notes
+from scrapy_rfc9309.explain.report.standing import Standing
+from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import iso_time
 
@@ -17,21 +17,40 @@ def fetch_row(fetch: Fetch) -> Json:
         "outcome": fetch.outcome,
         "status": fetch.status,
         "error": fetch.error,
+        "trouble": fetch.trouble,
         "fetched_at": iso_time(fetch.at),
+        "fetched_as": fetch.agent,
         "version": fetch.version,
         "size": fetch.size,
         "redirected_to": fetch.redirected_to,
     }
 
 
-def record_row(policy: Policy, record: Record, now: float) -> Json:
-    since = record.outage_since
+def notes_row(notes: Notes) -> Json:
+    pace, site = notes.pace, notes.site
+    asked = pace and pace.asked
     return {
-        "origin": record.origin,
-        "robots_url": robots_url(record.origin),
-        **fetch_row(record.last_attempt),
-        "basis": basis_shown(policy, record, now),
-        "fetch_due": policy.next_attempt(record, now) <= now,
+        "truncated": notes.truncated,
+        "oddity": notes.oddity and asdict(notes.oddity),
+        "crawl_delay": asked and asked.seconds,
+        "crawl_delay_line": asked and asked.line,
+        "delay_kept": pace and pace.gap,
+        "pages_per_day": pace and pace.pages_a_day,
+        "site_entry": site and site.entry,
+        "site_note": site and site.note,
+    }
+
+
+def standing_row(standing: Standing) -> Json:
+    since = standing.record.outage_since if standing.record else None
+    return {
+        "origin": standing.origin,
+        "crawler": standing.crawler,
+        "robots_url": robots_url(standing.origin),
+        **(fetch_row(standing.fetch) if standing.fetch else {}),
+        "basis": standing.basis,
+        "fetch_due": standing.fetch_due,
         "outage_since": None if since is None else iso_time(since),
-        "outage": outage(policy, record, now),
+        "outage": standing.outage,
+        **notes_row(standing.notes),
     }

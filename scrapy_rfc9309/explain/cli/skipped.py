@@ -2,44 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import datetime
 from itertools import chain
+from typing import get_args
 
 import click
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import json_option, with_project
+from scrapy_rfc9309.explain.cli.options import json_option, time_option, with_project
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.wording import printable, skip_row, verdict_grounds
-
-# These take the times that the commands print, too.
-_TIMES = [
-    "%Y-%m-%d",
-    *(f"%Y-%m-%d{gap}{clock}" for gap in " T" for clock in ("%H:%M", "%H:%M:%S")),
-    "%Y-%m-%dT%H:%M:%S%z",
-]
-
-
-@dataclass(slots=True)
-class Tally:
-    latest: Skip
-    count: int = 0
+from scrapy_rfc9309.explain.report.tallies import Tallies, forbidding_verdict
+from scrapy_rfc9309.origins.decision import Cause, Skip
+from scrapy_rfc9309.origins.wording import printable, skip_row
 
 
 @click.command("skipped")
 @click.option("--origin", metavar="ORIGIN", help="Only this origin, or both origins of a host.")
-@click.option("--cause", type=click.Choice(list(words.CAUSES)), help="Only skips of this cause.")
-@click.option("--rule", metavar="TEXT", help="Only skips by a rule that contains this text.")
 @click.option(
+    "--cause",
+    type=click.Choice(get_args(Cause)),
+    help="Only this cause. The records of dry runs are listed only when asked for.",
+)
+@click.option("--rule", metavar="TEXT", help="Only skips by a rule that contains this text.")
+@time_option(
     "--since",
-    type=click.DateTime(_TIMES),
-    metavar="DATE",
     help="From this time on, such as 2026-12-01 or '2026-12-01 18:00'.",
 )
 @click.option(
@@ -55,7 +44,7 @@ def command(
     origin: str | None,
     cause: str | None,
     rule: str | None,
-    since: datetime | None,
+    since: float | None,
     limit: int | None,
     urls: bool,
     project: Project,
@@ -65,15 +54,14 @@ def command(
     if urls and limit:
         raise Problem("--limit counts origins, and --urls prints every URL: use --origin or `head`")
     origins = [None] if origin is None else inputs.origins_of(origin)
-    earliest = since.timestamp() if since else 0
     with project.store() as opened:
         skips = (
             skip
             for skip in chain.from_iterable(map(opened.skips, origins))
-            if skip.at >= earliest
+            if skip.at >= (since or 0)
             and project.spider in (None, skip.spider)
-            and cause in (None, skip.cause)
-            and (rule is None or rule.lower() in words.rule_text(skip).lower())
+            and (skip.cause == cause if cause else skip.cause != "dry_run")
+            and (rule is None or rule.lower() in _rule_text(skip).lower())
         )
         if urls:
             _print_urls(sorted({skip.decision.url for skip in skips}), as_json)
@@ -81,7 +69,7 @@ def command(
         by_origin = _tally(skips)
 
     if as_json:
-        tallies = chain.from_iterable(by_origin[: limit or None])
+        tallies = (t for _, one in by_origin[: limit or None] for t in one.largest_first())
         terminal.print_json(
             [
                 {"origin": t.latest.origin, "count": t.count, "latest": skip_row(t.latest)}
@@ -89,25 +77,25 @@ def command(
             ]
         )
     else:
-        _print_tallies(by_origin, 20 if limit is None else limit)
+        noun = "dry-run record" if cause == "dry_run" else "skip"
+        _print_tallies(by_origin, 20 if limit is None else limit, noun)
 
 
-def _tally(skips: Iterable[Skip]) -> list[list[Tally]]:
-    """Largest first. Rules are told apart by text, as their lines move between versions."""
-    origins: defaultdict[str, dict[tuple[str, str, str], Tally]] = defaultdict(dict)
+def _rule_text(skip: Skip) -> str:
+    """The rule or statement that decided, as the site wrote it and in letters."""
+    verdict, refusal = forbidding_verdict(skip), skip.decision.refusal
+    text = "" if refusal is None else refusal.text
+    if verdict is not None and verdict.rule:
+        text = verdict.rule.text
+    return f"{text}\n{words.in_letters(text)}"
+
+
+def _tally(skips: Iterable[Skip]) -> list[tuple[str, Tallies]]:
+    """Largest first."""
+    origins: defaultdict[str, Tallies] = defaultdict(Tallies)
     for skip in skips:
-        verdict, rule = skip.decision.verdict, words.rule_text(skip)
-        group = verdict.group.text if rule and verdict is not None and verdict.group else ""
-        tally = origins[skip.origin].setdefault((skip.cause, rule, group), Tally(skip))
-        tally.count += 1
-        if skip.at > tally.latest.at:
-            tally.latest = skip
-    ranked = (sorted(rules.values(), key=lambda t: -t.count) for rules in origins.values())
-    return sorted(ranked, key=lambda tallies: (-_total(tallies), tallies[0].latest.origin))
-
-
-def _total(tallies: Iterable[Tally]) -> int:
-    return sum(tally.count for tally in tallies)
+        origins[skip.origin].add(skip)
+    return sorted(origins.items(), key=lambda item: (-item[1].total, item[0]))
 
 
 def _print_urls(urls: list[str], as_json: bool) -> None:
@@ -117,22 +105,22 @@ def _print_urls(urls: list[str], as_json: bool) -> None:
         click.echo("".join(f"{printable(url)}\n" for url in urls), nl=False)
 
 
-def _print_tallies(by_origin: list[list[Tally]], limit: int) -> None:
+def _print_tallies(by_origin: list[tuple[str, Tallies]], limit: int, noun: str) -> None:
     if not by_origin:
-        say("No skip on record matches.")
+        say(f"No {noun} in the store matches.")
         return
     shown = by_origin[: limit or None]
-    width = len(f"{_total(by_origin[0]):,}") + 2
-    for tallies in shown:
-        say((tallies[0].latest.origin, "bold"))
-        for tally in tallies:
-            skip, verdict = tally.latest, tally.latest.decision.verdict
-            reason = words.CAUSES[skip.cause]
-            if words.rule_text(skip) and verdict is not None:
-                reason = verdict_grounds(verdict)
-            say((f"{tally.count:>{width},}  ", "bold"), reason)
-            say((f"{'':{width}}  latest {skip.decision.url}, {words.local_time(skip.at)}", "dim"))
+    width = len(f"{by_origin[0][1].total:,}") + 2
+    for origin, tallies in shown:
+        say((origin, "bold"))
+        for tally in tallies.largest_first():
+            url, when = (
+                words.in_letters(tally.latest.decision.url),
+                words.local_time(tally.latest.at),
+            )
+            say((f"{tally.count:>{width},}  ", "bold"), tally.reason)
+            say((f"{'':{width}}  latest {url}, {when}", "dim"))
         say()
-    skips = words.counted(_total(chain.from_iterable(by_origin)), "skip")
+    total = words.counted(sum(tallies.total for _, tallies in by_origin), noun)
     more = f" Showing {len(shown)}; --limit 0 shows all." if len(shown) < len(by_origin) else ""
-    say(f"{skips} on {words.counted(len(by_origin), 'origin')}.{more}")
+    say(f"{total} on {words.counted(len(by_origin), 'origin')}.{more}")

@@ -9,18 +9,18 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from scrapy_rfc9309.explain.report.words import fetch_status, size, verdict_word
-from scrapy_rfc9309.origins.record import Fetch
+from scrapy_rfc9309.explain.report.words import crawler_name, fetch_status, in_letters, size
+from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import printable
-from scrapy_rfc9309.robots import Verdict
 
 Part = str | tuple[str, str]  # text, or text and its style
 
 STYLES = {
     **dict.fromkeys(("allowed", "fetched", "added"), "green"),
-    **dict.fromkeys(("disallowed", "unreachable", "error", "removed"), "red"),
-    **dict.fromkeys(("stopped", "warning"), "yellow"),
-    **dict.fromkeys(("missing", "same"), "none"),
+    **dict.fromkeys(("disallowed", "blocked", "unreachable", "error", "removed"), "red"),
+    **dict.fromkeys(("stopped", "refused", "warning"), "yellow"),
+    **dict.fromkeys(("missing", "exempt", "unasked", "same"), "none"),
 }
 _LONGEST_LINE = 500
 _SHORT_CELL = 20
@@ -38,18 +38,22 @@ def _pair(part: Part) -> tuple[str, str]:
     return (part, "none") if isinstance(part, str) else part
 
 
-def field(label: str, *parts: Part) -> None:
-    say((f"  {label:<9}", "dim"), *parts)
-
-
-def verdict_part(verdict: Verdict | None, width: int = 0) -> Part:
-    word = verdict_word(verdict)
+def verdict_part(word: str, width: int = 0) -> Part:
     return word.ljust(width), f"bold {STYLES[word]}"
 
 
-def fetch_line(heading: str, fetch: Fetch, remark: str) -> None:
-    notes = (f"  {note}" for note in (size(fetch.size), remark) if note)
+def title(record: Record, *, named: bool) -> str:
+    return robots_url(record.origin) + (f" for {crawler_name(record.crawler)}" if named else "")
+
+
+def fetch_line(heading: str, fetch: Fetch, *remarks: str) -> None:
+    moved = fetch.redirected_to and f"after a redirect to {in_letters(fetch.redirected_to)}"
+    notes = (f"  {note}" for note in (moved, size(fetch.size), *remarks) if note)
     say((f"{heading}  ", "bold"), (fetch_status(fetch), STYLES[fetch.outcome]), *notes)
+
+
+def gap_line() -> None:
+    say((f"{'...':>9}", "dim"))
 
 
 def file_line(number: int, text: str, mark: str = " ", style: str = "none") -> None:
@@ -57,13 +61,23 @@ def file_line(number: int, text: str, mark: str = " ", style: str = "none") -> N
     say((f"  {mark} ", style), (f"{number:>5} | ", "dim"), (shown, style))
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[Part]], numbers: int = 0) -> None:
+def table(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[Part]],
+    numbers: int = 0,
+    optional: Sequence[str] = (),
+) -> None:
     """Print a table, whose last `numbers` columns hold numbers. No cell is ever cut or folded.
 
     In a terminal that is too narrow, a long first cell gets a line of its own.
+    An `optional` column is left out if it is empty.
     """
     lines = [[(header, "dim") for header in headers], *([*map(_pair, row)] for row in rows)]
-    widths = [max(len(text) for text, _ in column) for column in zip(*lines, strict=True)]
+    columns = [
+        c for c in zip(*lines, strict=True) if c[0][0] not in optional or any(t for t, _ in c[1:])
+    ]
+    lines = [list(line) for line in zip(*columns, strict=True)]
+    widths = [max(len(text) for text, _ in column) for column in columns]
     too_wide = console.is_terminal and sum(widths) + 2 * (len(widths) - 1) > console.width
     stacked = too_wide and widths[0] > _SHORT_CELL
     for line in lines:

@@ -1,216 +1,137 @@
-"""`why`: the recorded decision on one URL, and what the stored copy says of it today."""
+"""`why`: the recorded decision on a URL, and what the stored copy says of it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict
 
 import click
-from w3lib.url import safe_url_string
 
 from scrapy_rfc9309.explain import inputs
-from scrapy_rfc9309.explain.agents import short_name
 from scrapy_rfc9309.explain.cli import terminal
-from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
-from scrapy_rfc9309.explain.cli.rows import Json, record_row
-from scrapy_rfc9309.explain.cli.terminal import field, say
+from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, time_option, with_project
+from scrapy_rfc9309.explain.cli.rows import Json, notes_row, standing_row
+from scrapy_rfc9309.explain.cli.targets import read_targets, whole_lines_option
+from scrapy_rfc9309.explain.cli.terminal import STYLES, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.copies import (
-    Copy,
-    basis_shown,
-    newest_record,
-    stored_copy,
-    stored_file,
-)
-from scrapy_rfc9309.origins.decision import Decision, Skip
-from scrapy_rfc9309.origins.policy import Basis, Policy
-from scrapy_rfc9309.origins.record import Record
-from scrapy_rfc9309.origins.wording import decision_row, grounds, skip_row, verdict_grounds
-from scrapy_rfc9309.robots import RobotsTxt, Verdict, product_token
-from scrapy_rfc9309.stores.protocol import Store
-
-_NEIGHBOURS = 3
-
-Excerpt = dict[int, str]  # lines by number
-
-
-@dataclass(frozen=True, slots=True)
-class Explained:
-    skip: Skip
-    excerpt: Excerpt  # of the version then in force
-    newest: Decision | None  # by the newest good result, if there is one
-
-    @property
-    def decides_otherwise(self) -> bool:
-        return self.newest is not None and self.newest.allowed != self.skip.decision.allowed
+from scrapy_rfc9309.explain.report.accounts import Account, accounts, closing_remarks
+from scrapy_rfc9309.explain.report.explanation import Excerpt, Explainer, Explanation, Recorded
+from scrapy_rfc9309.explain.report.tallies import FETCHED_CAUSES
+from scrapy_rfc9309.explain.report.words import counted, in_letters, sentence
+from scrapy_rfc9309.origins.wording import decision_row, iso_time, skip_row
 
 
 @click.command("why")
-@click.argument("url")
+@click.argument("urls", nargs=-1, required=True, metavar="URL...")
 @click.option(
     "--agent",
     metavar="AGENT",
     help=f"Only this crawler's skips. With no skip, the crawler to decide for.  {AGENT_DEFAULT}",
 )
-@with_project()
+@time_option("--at", help="Decide by the version of robots.txt in force at this time.")
+@whole_lines_option
+@with_project(spider_filters=True)
 @json_option
-def command(url: str, agent: str | None, project: Project, as_json: bool) -> int:
-    """Say why a crawl skipped a URL.
+def command(
+    urls: tuple[str, ...],
+    agent: str | None,
+    at: float | None,
+    whole_lines: bool,
+    project: Project,
+    as_json: bool,
+) -> int:
+    """Say why a crawl skipped URLs.
 
-    Reads the store, and fetches nothing.
+    Reads the store, and fetches nothing. - reads one URL a line from standard input.
     """
-    now = time.time()
-    candidates = [safe_url_string(one) for one in inputs.urls_of(url)]  # as a Request has it
-    with project.store() as opened:
-        url, record, skips = _find(opened, candidates, agent)
-        copy = stored_copy(opened, record) if record else None
-        explained = [_explain(project, opened, skip, copy) for skip in skips]
-
-    policy, stored, excerpt = project.policy, None, {}
-    if copy and not skips:
-        crawler = project.agent_named(agent) if agent else project.agent(record)
-        stored = copy.decide(url, crawler, basis_shown(policy, copy.record, now))
-        excerpt = _excerpt(copy.robots, stored.verdict)
+    now, several = time.time(), len(urls) > 1 or "-" in urls
+    if at is not None and at > now:
+        raise Problem("--at takes a time in the past")
+    targets = read_targets(urls, _checked, whole_lines)
+    with project.store() as store:
+        explainer = Explainer(project, store, now, agent, at)
+        found = [explainer.explain(target) for target in targets]
+    unknown = [one.unknown for one in found if one.unknown]
+    if unknown and not several:
+        raise Problem(unknown[0])
 
     if as_json:
-        terminal.print_json(
-            {
-                "url": url,
-                "skips": [_row(one) for one in explained],
-                "stored": None if stored is None else decision_row(stored) | _lines(excerpt),
-                "origin": record and record_row(policy, record, now),
-            }
-        )
+        rows = [_json(one, at) for one in found]
+        terminal.print_json(rows if several else rows[0])
     else:
-        say((url, "bold"))
-        for one in explained:
-            _print_skip(one, now)
-        if stored is not None:
-            _print_stored(stored, excerpt, agent, now)
-        if record:
-            _print_origin(policy, record, now)
-    return 0 if stored is not None and stored.allowed else 1
-
-
-def _find(
-    store: Store, candidates: list[str], agent: str | None
-) -> tuple[str, Record | None, list[Skip]]:
-    """The form of the URL of which the store knows most."""
-    found = []
-    for url in candidates:
-        skips = store.skips_of(url)
-        if agent:
-            skips = [s for s in skips if product_token(s.decision.agent) == product_token(agent)]
-        found.append((url, newest_record(store, inputs.origin_in(url)), skips))
-    url, record, skips = max(found, key=lambda one: _knowledge(*one[1:]))
-    if not skips and not record:
+        for index, one in enumerate(found):
+            if index:
+                say()
+            _print(explainer, one)
+    if unknown:
         raise Problem(
-            f"no skip of {url} is on record, and no robots.txt of {inputs.origin_in(url)}; "
-            "`check` asks the live site"
+            f"the store cannot answer for {len(unknown):,} of {counted(len(found), 'URL')}"
         )
-    return url, record, skips
+    return 0 if all(one.stored and one.stored.decision.allowed for one in found) else 1
 
 
-def _knowledge(record: Record | None, skips: list[Skip]) -> tuple[bool, bool, bool]:
-    return bool(skips), bool(record and record.last_good), bool(record)
+def _checked(typed: str) -> str:
+    inputs.urls_of(typed)
+    return typed
 
 
-def _explain(project: Project, store: Store, skip: Skip, copy: Copy | None) -> Explained:
-    then, newest = skip.decision, None
-    if copy and copy.record.last_good:
-        fresh = project.policy.basis(copy.record, copy.record.last_attempt.at) == "fresh"
-        basis: Basis = "fresh" if fresh else "last_good"
-        newest = copy.decide(then.url, project.crawling_as(then.agent), basis)
-    robots = stored_file(store, skip.origin, then.version)
-    return Explained(skip, _excerpt(robots, then.verdict), newest)
+def _json(found: Explanation, at: float | None) -> Json:
+    stored, standing = found.stored, found.standing
+    return {
+        "url": found.url,
+        "at": None if at is None else iso_time(at),
+        "skips": [_skip_json(one) for one in found.skips],
+        "dry_runs": [_skip_json(one) for one in found.dry_runs],
+        "stored": stored
+        and notes_row(stored.notes)
+        | decision_row(stored.decision)
+        | _lines(found.excerpt)
+        | {"permissions": asdict(stored.permissions)},
+        "origin": standing_row(standing) if standing and standing.record else None,
+        "unknown": found.unknown,
+    }
 
 
-def _excerpt(robots: RobotsTxt | None, verdict: Verdict | None) -> Excerpt:
-    if robots is None or verdict is None or verdict.group is None:
-        return {}
-    lines, centre = robots.lines, (verdict.rule or verdict.group).line
-    numbers = {verdict.group.line, *range(centre - _NEIGHBOURS, centre + _NEIGHBOURS + 1)}
-    return {number: lines[number - 1] for number in sorted(numbers) if 0 < number <= len(lines)}
+def _skip_json(one: Recorded) -> Json:
+    cause = one.skip.cause
+    return {
+        **skip_row(one.skip),
+        **_lines(one.excerpt),
+        "fetched": None if cause == "dry_run" else cause in FETCHED_CAUSES,
+        "newest": one.newest and decision_row(one.newest.decision),
+        "decides_otherwise": one.decides_otherwise,
+    }
 
 
 def _lines(excerpt: Excerpt) -> Json:
     return {"lines": [{"line": number, "text": text} for number, text in excerpt.items()]}
 
 
-def _row(one: Explained) -> Json:
-    return {
-        **skip_row(one.skip),
-        **_lines(one.excerpt),
-        "newest": None if one.newest is None else decision_row(one.newest),
-        "decides_otherwise": one.decides_otherwise,
-    }
-
-
-def _print_skip(one: Explained, now: float) -> None:
-    skip, decision = one.skip, one.skip.decision
-    say()
-    say(("Skipped", "bold red"), f": {words.CAUSES[skip.cause]}")
-    field("When", words.time_and_age(skip.at, now))
-    field("Spider", skip.spider)
-    if skip.referer:
-        field("Found on", skip.referer)
-    _print_decision(decision, one.excerpt, now)
-    if decision.verdict is not None and decision.verdict.group and not one.excerpt:
-        field("", ("That version of the file is no longer kept.", "dim"))
-    if one.newest is not None:
+def _print(explainer: Explainer, found: Explanation) -> None:
+    say((in_letters(found.url), "bold"))
+    if found.unknown:
+        say(sentence(found.unknown))
+    for account in accounts(explainer, found):
+        _print_account(account)
+    for remark in closing_remarks(found):
         say()
-        _print_newest(one, one.newest, now)
+        say((remark, "yellow"))
 
 
-def _print_newest(one: Explained, newest: Decision, now: float) -> None:
-    then, verdict = one.skip.decision, terminal.verdict_part(newest.verdict)
-    if then.verdict is None:
-        say("The newest stored version says ", verdict, f": {grounds(newest, now)}")
-    elif one.decides_otherwise:
-        lead = ("The newest stored version decides otherwise: ", "bold")
-        say(lead, verdict, f", {grounds(newest, now)}")
-    elif newest.version == then.version:
-        say("That is still the newest stored version.")
-    else:
-        say("The file has changed since, and it is still ", verdict, f": {grounds(newest, now)}")
-
-
-def _print_stored(decision: Decision, excerpt: Excerpt, agent: str | None, now: float) -> None:
-    say()
-    whose = f" for {short_name(agent)}" if agent else ""
-    say(f"No skip of this URL is on record{whose}.")
-    say("By the stored copy it would be ", terminal.verdict_part(decision.verdict), ".")
-    _print_decision(decision, excerpt, now)
-
-
-def _print_decision(decision: Decision, excerpt: Excerpt, now: float) -> None:
-    verdict = decision.verdict
-    field("Agent", decision.agent or "(none)")
-    if verdict is None or decision.outcome != "fetched" or decision.fetched_at is None:
-        field("Because", grounds(decision, now))
-        return
-    kind = "last good copy, " if decision.basis == "last_good" else ""
-    field("File", f"{decision.robots_url}, {kind}fetched {words.local_time(decision.fetched_at)}")
-    field("Because", verdict_grounds(verdict))
-    if excerpt:
+def _print_account(account: Account) -> None:
+    stressed = f"bold {STYLES[account.tone]}"
+    *above, before = account.before.split("\n")
+    for line in ("", *above):
+        say(line)
+    say(before, (account.word, stressed), account.after)
+    for label, text in account.facts:
+        say((f"  {label:<9}", "dim"), text)
+    if account.lines:
         say()
-    previous = None
-    for number, text in excerpt.items():
-        if previous and number > previous + 1:
-            say((f"{'...':>9}", "dim"))
-        if verdict.rule and number == verdict.rule.line:
-            style = terminal.STYLES[words.verdict_word(verdict)]
-            terminal.file_line(number, text, ">", f"bold {style}")
-        else:
-            is_group = verdict.group is not None and number == verdict.group.line
-            terminal.file_line(number, text, style="bold" if is_group else "none")
-        previous = number
-
-
-def _print_origin(policy: Policy, record: Record, now: float) -> None:
-    if outage := words.outage(policy, record, now):
+    looks = {"deciding": (">", stressed), "group": (" ", "bold"), "other": (" ", "none")}
+    for quoted in account.lines:
+        if quoted.follows_gap:
+            terminal.gap_line()
+        terminal.file_line(quoted.number, quoted.text, *looks[quoted.role])
+    for remark in account.remarks:
         say()
-        say((f"{record.origin}: ", "yellow"), outage)
-    elif policy.next_attempt(record, now) <= now:
-        say()
-        say((f"The next crawl fetches the file again; `refresh {record.origin}` does now.", "dim"))
+        say(remark)

@@ -1,14 +1,24 @@
 """What an origin's page shows: its file with findings and skips beside the lines, and versions."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from scrapy_rfc9309.explain.report.copies import good_version, stored_file
+from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report.reading import NO_RULES
+from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
+from scrapy_rfc9309.explain.report.tallies import (
+    Tallies,
+    Tally,
+    forbidding_verdict,
+    group_name,
+    rule_of,
+    spelt_plainly,
+)
+from scrapy_rfc9309.explain.report.uses import Use, terms_in, uses_across
 from scrapy_rfc9309.explain.report.versions import Version, versions_of
-from scrapy_rfc9309.explain.report.words import CAUSES, rule_text
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.robots import Finding, RobotsTxt
 from scrapy_rfc9309.stores.protocol import Store
 
@@ -21,69 +31,114 @@ class Line:
     text: str
     findings: list[Finding]
     skips: int
+    linked: bool  # from the head of the page
     gap: int  # lines left out above this one
 
 
 @dataclass(frozen=True, slots=True)
+class Cost:
+    """Skips with one cause."""
+
+    tally: Tally
+    line: int | None  # of the rule, in the present file
+
+    @property
+    def rule(self) -> str | None:
+        verdict = forbidding_verdict(self.tally.latest)
+        return verdict.rule.text if verdict is not None and verdict.rule else None
+
+
+@dataclass(frozen=True, slots=True)
 class Detail:
-    record: Record
+    standing: Standing
+    other_crawlers: list[str]
+    dry_run: bool  # one has left records
     robots: RobotsTxt | None  # the last good file
     lines: list[Line]
     lines_left_out: int  # at the end
     findings: tuple[Finding, ...]
-    other_skips: list[tuple[str, int]]  # those that belong to no line of this file
+    costs: list[Cost]  # largest first
+    uses: list[Use]
+    terms: list[tuple[str, str]]
     versions: list[Version]  # newest first
 
 
-def detail(store: Store, record: Record, first_lines: int) -> Detail:
-    """Lists the first lines of the file, and any further ones with findings or skips."""
-    version = good_version(record)
-    robots = stored_file(store, record.origin, version)
-    texts, findings = (robots.lines, robots.findings) if robots else ((), ())
+def detail(
+    project: Project, store: Store, origin: str, crawler: str, first_lines: int, now: float
+) -> Detail:
+    """Lists the first lines of the file, and any further ones that there is something to say of."""
+    records = {record.crawler: record for record in store.records(origin)}
+    record = records.pop(crawler, None)
+    reading = stored_reading(project, store, origin, record, now)
+    texts, findings = reading.robots.lines, reading.robots.findings
 
-    places = _Places(texts, version)
+    # A crawler with a result of its own has its own page too.
+    counted = [(s, count) for s, count in store.skip_counts(origin) if s.crawler not in records]
+    tallies = Tallies(pair for pair in counted if pair[0].cause != "dry_run").largest_first()
+    places = _places(texts, [tally.latest for tally in tallies[:MAX_MARKS]])
+    costs = [Cost(tally, places.get(rule_of(tally.latest))) for tally in tallies]
     skips: Counter[int] = Counter()
-    other_skips: Counter[str] = Counter()
-    for skip, count in store.skip_counts(record.origin):
-        if number := places.line_of(skip):
-            skips[number] += count
-        else:
-            other_skips[_reason(skip)] += count
+    for cost in costs:
+        if cost.line:
+            skips[cost.line] += cost.tally.count
 
     found = defaultdict(list)
-    for finding in findings[:MAX_MARKS]:
+    for finding in most_serious(findings):
         found[finding.line].append(finding)
-    numbers = {*islice(range(1, len(texts) + 1), first_lines), *found}
-    numbers.update(number for number, _ in skips.most_common(MAX_MARKS))
+    uses = uses_across(reading.robots, reading.agent)
+    linked = {*skips, *(use.statement.line for use in uses if use.statement.line)}
+    if (pace := reading.notes.pace) and pace.asked:
+        linked.add(pace.asked.line)
     lines, previous = [], 0
-    for number in sorted(numbers):
+    for number in sorted({*islice(range(1, len(texts) + 1), first_lines), *found, *linked}):
         text = texts[number - 1] if number <= len(texts) else ""  # the line that the limit cut
-        lines.append(Line(number, text, found[number], skips[number], number - previous - 1))
+        marks = found[number], skips[number], number in linked
+        lines.append(Line(number, text, *marks, gap=number - previous - 1))
         previous = number
-    left_out = max(len(texts) - previous, 0)
-    versions = list(versions_of(store, record.origin, record.crawler))[::-1]
-    return Detail(record, robots, lines, left_out, findings, other_skips.most_common(), versions)
+    return Detail(
+        standing=standing_of(reading, crawler, now),
+        other_crawlers=list(records),
+        dry_run=any(skip.cause == "dry_run" for skip, _ in counted),
+        robots=None if reading.robots is NO_RULES else reading.robots,
+        lines=lines,
+        lines_left_out=max(len(texts) - previous, 0),
+        findings=findings,
+        costs=costs,
+        uses=uses,
+        terms=terms_in(reading.agent.permissions(reading.robots, "/")),
+        versions=list(versions_of(store, origin, crawler))[::-1],
+    )
 
 
-class _Places:
-    """Finds a skip's rule in the present file, where it may have moved or gone."""
-
-    def __init__(self, lines: tuple[str, ...], version: str | None) -> None:
-        self._version = version
-        self._numbers = defaultdict(list)
-        for number, line in enumerate(lines, 1):
-            self._numbers[line.partition("#")[0].strip()].append(number)
-
-    def line_of(self, skip: Skip) -> int | None:
-        verdict = skip.decision.verdict
-        if skip.cause != "disallowed" or verdict is None or not (verdict.rule and verdict.group):
-            return None
-        if skip.decision.version == self._version:
-            return verdict.rule.line
-        groups = self._numbers[verdict.group.text]
-        return next((n for n in self._numbers[verdict.rule.text] if groups and n > groups[0]), None)
+def most_serious(findings: Iterable[Finding]) -> list[Finding]:
+    """As many as a page shows, errors first."""
+    return sorted(findings, key=lambda finding: finding.level != "error")[:MAX_MARKS]
 
 
-def _reason(skip: Skip) -> str:
-    rule = rule_text(skip)
-    return f"A rule of an earlier version: {rule}" if rule else CAUSES[skip.cause]
+def _places(lines: Sequence[str], skips: list[Skip]) -> dict[tuple[str, str] | None, int]:
+    """Finds each skip's rule in the present file, in a group of the same name.
+
+    The matcher knows which lines belong to whom. So each line that spells such a rule is turned
+    into one with a path of its own, and the matcher is asked about that path.
+    """
+    rules = set(filter(None, map(rule_of, skips)))
+    numbers: dict[str, list[int]] = {text: [] for _, text in rules}
+    marked = []
+    for number, line in enumerate(lines if rules else (), 1):
+        plain = spelt_plainly(line)
+        if plain in numbers:
+            numbers[plain].append(number)
+            line = f"Disallow:/{number}$"
+        elif plain.startswith(("allow:", "disallow:")):
+            line = "Allow:"  # it must not outrank them, and it still ends a run of names
+        marked.append(line.partition("#")[0])
+    probe = RobotsTxt.parse("\n".join(marked))
+
+    def belongs(number: int, name: str) -> bool:
+        verdict = probe.check(f"/{number}", name)
+        if not (verdict.rule and verdict.group):
+            return False
+        return verdict.rule.line == number and group_name(verdict.group.text) == name
+
+    found = {rule: next((n for n in numbers[rule[1]] if belongs(n, rule[0])), 0) for rule in rules}
+    return {rule: number for rule, number in found.items() if number}

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from scrapy_rfc9309.explain.report.copies import stored_file
 from scrapy_rfc9309.explain.report.diff import Hunk, diff
+from scrapy_rfc9309.explain.report.reading import stored_file
 from scrapy_rfc9309.explain.report.words import counted
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.stores.protocol import Store
@@ -41,7 +41,7 @@ def versions_of(store: Store, origin: str, crawler: str) -> Iterator[Version]:
         if not fetch.good:
             yield Version(fetch, before, [])
             continue
-        robots = stored_file(store, origin, fetch.version)
+        robots = stored_file(store, origin, fetch)
         lines = robots.lines if robots else ()
         yield Version(fetch, before, diff(old_lines, lines))
         before, old_lines = fetch, lines

@@ -1,21 +1,25 @@
 """Phrases that the terminal and the pages share."""
 
-from dataclasses import replace
+import re
 from datetime import datetime
+from urllib.parse import quote, unquote
 
-from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.policy import Policy
-from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.decision import Decision
+from scrapy_rfc9309.origins.record import Fetch, Trouble
 from scrapy_rfc9309.origins.wording import duration, failure
-from scrapy_rfc9309.robots import SIZE_LIMIT, Verdict
+from scrapy_rfc9309.robots import SIZE_LIMIT
 
 CUT = "The file is longer than 500 KiB. Lines past that limit do not count."
 OUTCOMES = {"fetched": "Fetched", "missing": "Not found", "unreachable": "Unreachable"}
-CAUSES = {
-    "disallowed": "Forbidden by robots.txt",
-    "unreachable": "robots.txt was unreachable",
-    "closed": "The crawl closed while the request was waiting",
+TROUBLES: dict[Trouble | None, str] = {
+    "dns": "the host name was not found in DNS",
+    "refused": "the connection was refused",
+    "tls": "no secure connection could be made: TLS failed",
+    "timeout": "timed out waiting for an answer",
+    "reset": "the connection broke off",
+    "proxy": "the proxy or fetch service failed",
 }
+_ESCAPED_LETTERS = re.compile(r"(?:%[89a-f][0-9a-f])+", re.IGNORECASE)
 
 
 def local_time(timestamp: float, pattern: str = "%Y-%m-%d %H:%M %Z") -> str:
@@ -30,6 +34,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
+
 def size(octets: int | None) -> str:
     if octets is None:
         return ""
@@ -38,55 +46,53 @@ def size(octets: int | None) -> str:
     return f"{octets:,} B" if octets < 1024 else f"{octets / 1024:.1f} KiB"
 
 
+def in_letters(url: str) -> str:
+    """The URL with its escaped letters spelt out. What is invisible or no UTF-8 stays escaped."""
+
+    def spell(run: re.Match[str]) -> str:
+        return "".join(
+            char if char.isprintable() else quote(char, errors="surrogateescape")
+            for char in unquote(run[0], errors="surrogateescape")
+        )
+
+    return _ESCAPED_LETTERS.sub(spell, url)
+
+
+def crawler_name(crawler: str) -> str:
+    return crawler or "agents that name no crawler"
+
+
+def what_failed(fetch: Fetch) -> str:
+    return TROUBLES.get(fetch.trouble) or failure(fetch)
+
+
 def fetch_status(fetch: Fetch) -> str:
     outcome = OUTCOMES[fetch.outcome]
-    return outcome if fetch.outcome == "fetched" else f"{outcome} ({failure(fetch)})"
+    return outcome if fetch.outcome == "fetched" else f"{outcome} ({what_failed(fetch)})"
 
 
-def verdict_word(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "stopped"
-    return "allowed" if verdict.allowed else "disallowed"
+def fetch_result(subject: str, fetch: Fetch) -> str:
+    """What came of a fetch, said of the address that gave the last answer."""
+    if fetch.redirected_to:
+        subject += f" redirects to {in_letters(fetch.redirected_to)}, which"
+    if fetch.outcome == "fetched":
+        return f"{subject} sent {size(fetch.size)}"
+    return f"{subject} is {fetch.outcome} ({what_failed(fetch)})"
 
 
-def rule_text(skip: Skip) -> str:
-    """The rule that caused the skip, or "" if it had another cause."""
-    verdict = skip.decision.verdict
-    if skip.cause == "disallowed" and verdict is not None and verdict.rule:
-        return verdict.rule.text
-    return ""
+def plain_http_hint(origin: str, fetch: Fetch) -> list[str]:
+    """For a host that was typed without a scheme, and so was asked over https."""
+    if fetch.trouble in (None, "dns", "proxy") or fetch.redirected_to:
+        return []
+    address = origin.replace("https", "http", 1)
+    return [f"With no scheme given, https was tried. If the site speaks plain http, give {address}"]
 
 
-def outage(policy: Policy, record: Record, now: float) -> str | None:
-    """The phase of the origin's outage, if it has one, and what happens next."""
-    if record.outage_since is None:
-        return None
-    since = f"Unreachable since {local_time(record.outage_since)}."
-    basis = policy.basis(record, now)
-    if basis == "fresh":
-        until = local_time(policy.next_attempt(record, now))
-        return f"{since} The last good result is fresh, and serves until {until}."
-    if not record.outage_goes_on(now):
-        last = local_time(record.last_attempt.at)
-        return f"{since} Not tried since {last}, so the next crawl starts afresh."
-    phase = {
-        "stopped": "Stopped: no requests go out.",
-        "last_good": "Requests follow the last good result.",
-        "no_rules": "No rules apply: all requests go out.",
-    }
-    return f"{since} {phase[basis]} {_next_phase(policy, record, now)}"
-
-
-def _next_phase(policy: Policy, record: Record, now: float) -> str:
-    while change := policy.next_phase(record, now):
-        if policy.asks_whether_site_is_up(record, change):
-            then = "no rules apply while the home page answers; else it is stopped"
-        else:
-            still_failing = replace(record, last_attempt=replace(record.last_attempt, at=change))
-            basis = policy.basis(still_failing, change)
-            if basis == "stopped":
-                now = change
-                continue
-            then = "no rules apply" if basis == "no_rules" else "the last good result takes over"
-        return f"If it still fails on {local_time(change)}, {then}."
-    return "Crawls keep trying robots.txt and the home page."
+def verdict_word(decision: Decision) -> str:
+    if decision.allowed:
+        return "allowed"
+    if decision.basis == "site_rule":
+        return "blocked"
+    if decision.refusal is not None:
+        return "refused"
+    return "stopped" if decision.verdict is None else "disallowed"

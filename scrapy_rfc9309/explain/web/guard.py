@@ -6,6 +6,7 @@
 import re
 from io import BytesIO
 
+from twisted.web.http import HTTPChannel
 from twisted.web.server import Request
 
 MAX_BODY = 1024 * 1024
@@ -22,6 +23,12 @@ def refusal(request: Request) -> str | None:
     if request.method == b"POST" and request.getHeader("Origin") != f"http://{host}":
         return "This server takes a POST only from its own pages."
     return None
+
+
+class RoomyChannel(HTTPChannel):
+    """Twisted hangs up at 16 KiB of headers, which a long URL in Arabic passes once escaped."""
+
+    MAX_LENGTH = totalHeadersSize = 256 * 1024
 
 
 class SmallRequest(Request):

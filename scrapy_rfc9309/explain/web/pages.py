@@ -1,7 +1,7 @@
 """Rendering. Jinja2 escapes every value, and the content policy lets only our own code run."""
 
 from base64 import b64encode
-from functools import cache, partial
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -15,13 +15,21 @@ from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import is_url
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.copies import newest_record
-from scrapy_rfc9309.explain.report.detail import MAX_MARKS, detail
-from scrapy_rfc9309.explain.report.overview import FIRST_HOSTS, Filter, Overview, overview
+from scrapy_rfc9309.explain.report.accounts import accounts
+from scrapy_rfc9309.explain.report.detail import MAX_MARKS, detail, most_serious
+from scrapy_rfc9309.explain.report.dry_run import DryRun, dry_run_of
+from scrapy_rfc9309.explain.report.explanation import Explainer
+from scrapy_rfc9309.explain.report.overview import (
+    FIRST_HOSTS,
+    PAGE_HOSTS,
+    Filter,
+    Overview,
+    overview,
+)
+from scrapy_rfc9309.explain.report.uses import terms_in, use_for, uses_in
 from scrapy_rfc9309.origins.wording import deciding_line, printable
 from scrapy_rfc9309.stores.protocol import Store
 
-LISTED_HOSTS = 500
 DETAIL_BUDGET = 4_000_000  # characters that a report file spends on its origins' pages
 _LINES_IN_FILE = 1000
 _LINES_LIVE = 30_000
@@ -34,7 +42,10 @@ def _asset(*names: str) -> Markup:
 
 
 _STYLE = _asset("base.css", "report.css", "tester.css")
-_SCRIPTS = {name: _asset(f"{name}.js") for name in ("report", "tester")}
+_SCRIPTS = {
+    "report": _asset("ask.js", "origin.js", "table.js"),
+    "tester": _asset("ask.js", "draft.js", "tester.js"),
+}
 
 
 def _allowed(*sources: str) -> str:
@@ -53,8 +64,8 @@ def _site_text(text: str) -> str:
     return printable(text[:_LONGEST_TEXT].expandtabs(4)) + cut
 
 
-def origin_path(origin: str) -> str:
-    return f"/origin?{urlencode({'url': origin})}"
+def origin_path(origin: str, crawler: str) -> str:
+    return f"/origin?{urlencode({'url': origin, 'crawler': crawler})}"
 
 
 @cache
@@ -71,6 +82,11 @@ def _environment() -> Environment:
     environment.globals.update(
         words=words,
         deciding_line=deciding_line,
+        most_serious=most_serious,
+        origin_path=origin_path,
+        terms_in=terms_in,
+        use_for=use_for,
+        uses_in=uses_in,
         short_name=short_name,
         known_crawlers=known_crawlers,
         style=_STYLE,
@@ -87,37 +103,45 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def report_file(project: Project, store: Store, found: Overview, wanted: Filter, now: float) -> str:
+def report_file(
+    project: Project, store: Store, found: Overview, dry_run: DryRun | None, now: float
+) -> str:
     """One page that holds the table and, as far as the budget goes, each origin's page."""
-    outage = partial(words.outage, project.policy, now=now)
     sections: list[Markup] = []
     links, spent = {}, 0
-    for index, row in enumerate(found.rows):
+    for index, row in enumerate(sorted(found.rows, key=lambda row: not row.in_outage)):
         if spent > DETAIL_BUDGET:
             break
-        shown, anchor = detail(store, row.record, _LINES_IN_FILE), f"origin-{index}"
-        section = render("detail.html", detail=shown, anchor=anchor, outage=outage, live=False)
-        sections.append(Markup(section))
-        links[row.record.origin] = f"#{anchor}"
-        spent += len(section)
-    values = {"found": found, "wanted": wanted, "outage": outage, "now": now}
-    return render("report.html", links=links, sections=sections, live=False, **values)
+        key, anchor = (row.usage.origin, row.usage.crawler), f"origin-{index}"
+        shown = detail(project, store, *key, _LINES_IN_FILE, now)
+        sections.append(Markup(render("detail.html", detail=shown, anchor=anchor, live=False)))
+        links[key] = f"#{anchor}"
+        spent += len(sections[-1])
+    values = {"found": found, "dry_run": dry_run, "links": links, "sections": sections}
+    return render("report.html", live=False, now=now, sort="", why=None, **values)
 
 
-def live_report(project: Project, wanted: Filter, now: float) -> str:
+def live_report(project: Project, wanted: Filter, sort: str, now: float) -> str:
     with project.store() as store:
-        found = overview(store, wanted, LISTED_HOSTS, now)
-    outage = partial(words.outage, project.policy, now=now)
-    links = {row.record.origin: origin_path(row.record.origin) for row in found.rows}
-    values = {"found": found, "wanted": wanted, "outage": outage, "now": now}
-    return render("report.html", links=links, sections=[], **values)
+        found = overview(project, store, wanted, PAGE_HOSTS, now, by_skips=sort == "-skips")
+        dry_run, why = dry_run_of(store, found.matching, PAGE_HOSTS), None
+        if wanted.page_origins and not wanted.text.strip().endswith("/robots.txt"):
+            explainer = Explainer(project, store, now)
+            page = explainer.explain(wanted.text)
+            why = page, list(accounts(explainer, page))
+    keys = ((row.usage.origin, row.usage.crawler) for row in found.rows)
+    values = {"found": found, "dry_run": dry_run, "links": {key: origin_path(*key) for key in keys}}
+    return render("report.html", now=now, sort=sort, why=why, sections=[], **values)
 
 
-def live_origin(project: Project, origin: str, refreshed: bool, now: float) -> str:
+def live_origin(project: Project, origin: str, crawler: str | None, news: str, now: float) -> str:
+    """Without a crawler, the page of the project's, or else of the one that fetched last."""
     with project.store() as store:
-        record = newest_record(store, origin)
-        if record is None:
-            raise Problem(f"nothing is on record for {origin}")
-        shown = detail(store, record, _LINES_LIVE)
-    outage = partial(words.outage, project.policy, now=now)
-    return render("origin.html", detail=shown, anchor="origin", outage=outage, refreshed=refreshed)
+        records = store.records(origin)
+        if crawler is None:
+            record = project.record_among(records)
+            crawler = record.crawler if record else ""
+        shown = detail(project, store, origin, crawler, _LINES_LIVE, now)
+    if not (shown.standing.record or shown.costs or shown.standing.notes.site or records):
+        raise Problem(f"nothing is on record for {origin}")
+    return render("origin.html", detail=shown, anchor="origin", news=news)

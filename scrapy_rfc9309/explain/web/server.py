@@ -5,8 +5,8 @@
 
 import asyncio
 import json
+import secrets
 import time
-from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -20,9 +20,8 @@ from scrapy_rfc9309.explain.live import Live, installed_reactor
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.overview import Filter
+from scrapy_rfc9309.explain.report.reading import Reading
 from scrapy_rfc9309.explain.web import guard, pages, tester
-from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.stores.protocol import StoreError
 
 _HEADERS = {
@@ -44,6 +43,7 @@ class Reply:
 async def serve(project: Project, live: Live, port: int, announce: Callable[[str], None]) -> None:
     """Serve until the reactor stops."""
     site = Site(_Routes(project, live), requestFactory=guard.SmallRequest)
+    site.protocol = guard.RoomyChannel  # type: ignore[assignment, method-assign]
     try:
         listener = installed_reactor().listenTCP(port, site, interface="127.0.0.1")
     except CannotListenError as error:
@@ -65,6 +65,7 @@ class _Routes(Resource):
         super().__init__()
         self._project, self._live = project, live
         self._answering: set[asyncio.Task[None]] = set()
+        self._news: dict[str, str] = {}  # of a "Fetch again", for the one page that follows it
         self._routes: dict[bytes, tuple[str, Callable[[Request], Awaitable[Reply]]]] = {
             b"/": ("GET", self._report),
             b"/origin": ("GET", self._origin),
@@ -105,6 +106,7 @@ class _Routes(Resource):
             request.setHeader("Allow", method)
             return _failure(request, Problem(f"this address takes only {method}"), 405)
         try:
+            self._project.reread_sites()
             return await route(request)
         except Problem as problem:
             return _failure(request, problem, 400)
@@ -115,50 +117,56 @@ class _Routes(Resource):
 
     async def _report(self, request: Request) -> Reply:
         outcome = _argument(request, "outcome") or None
+        if outcome not in (None, *words.OUTCOMES):
+            raise Problem(f"the outcome is one of {', '.join(words.OUTCOMES)}")
         wanted = Filter(_argument(request, "filter"), outcome, bool(_argument(request, "all")))
-        return Reply(await asyncio.to_thread(pages.live_report, self._project, wanted, time.time()))
+        arguments = self._project, wanted, _argument(request, "sort"), time.time()
+        return Reply(await asyncio.to_thread(pages.live_report, *arguments))
 
     async def _origin(self, request: Request) -> Reply:
-        origin, refreshed = _origin_named(request), bool(_argument(request, "refreshed"))
-        arguments = self._project, origin, refreshed, time.time()
-        return Reply(await asyncio.to_thread(pages.live_origin, *arguments))
+        news = self._news.pop(_argument(request, "refreshed"), "")
+        arguments = _origin_named(request), _crawler_named(request), news, time.time()
+        return Reply(await asyncio.to_thread(pages.live_origin, self._project, *arguments))
 
     async def _refresh(self, request: Request) -> Reply:
-        origin = _origin_named(request)
+        origin, crawler = _origin_named(request), _crawler_named(request)
         with self._project.store() as store:
-            await self._live.refresh(store, origin)
-        return Reply("", 303, location=f"{pages.origin_path(origin)}&refreshed=1")
+            agents = self._project.agents_to_refresh(store.records(origin))
+            if crawler is not None:
+                agents = {crawler: agents.get(crawler, crawler)}
+            results = [await self._live.refresh(store, origin, agent) for agent in agents.values()]
+        (record, changed), token = results[-1], secrets.token_hex(8)
+        news = {True: "changed", False: "unchanged", None: "first"}[changed]
+        self._news[token] = news if record.last_attempt.good else "failed"
+        location = f"{pages.origin_path(origin, record.crawler)}&refreshed={token}"
+        return Reply("", 303, location=location)
 
     async def _tester(self, request: Request) -> Reply:
         return Reply(pages.render("tester.html", own_agent=self._project.own_agent))
 
     async def _check(self, request: Request) -> Reply:
         assert request.content is not None
-        typed = request.content.read(), _argument(request, "target"), _argument(request, "agent")
-        return Reply(await asyncio.to_thread(tester.result, self._project, *typed))
+        fields = {name: _argument(request, name) for name in ("target", "agent", "site")}
+        question = tester.Question(
+            request.content.read(), bool(_argument(request, "stopped")), **fields
+        )
+        return Reply(await asyncio.to_thread(tester.result, self._project, question))
 
     async def _fetch(self, request: Request) -> Reply:
-        origin = _origin_named(request)
-        record, body = await self._live.fetch(origin, self._project.agent().name)
-        fetch = record.last_attempt
-        meaning = {
-            "fetched": words.size(fetch.size),
-            "missing": "so everything is allowed",
-            "unreachable": "so a crawl would stop. The file below was left as it is",
-        }
-        found = {
-            "message": f"{robots_url(origin)}: {words.fetch_status(fetch)}, "
-            f"{meaning[fetch.outcome]}.",
-            "reached": fetch.good,
-            "text": "\n".join(RobotsTxt.parse(body).lines),
-            # Until it is edited, the page sends these back: text would lose odd bytes and the cut.
-            "bytes": b64encode(body).decode(),
-        }
+        agent, origin = self._project.agent(), _origin_named(request)
+        record, body = await self._live.fetch(origin, agent.name)
+        reading = Reading.just_fetched(self._project, agent, record, body)
+        found = tester.fetched(reading, record.last_attempt, body, _argument(request, "url"))
         return Reply(json.dumps(found), media_type="application/json")
 
 
 def _origin_named(request: Request) -> str:
     return origins_of(_argument(request, "url"))[0]
+
+
+def _crawler_named(request: Request) -> str | None:
+    """An empty name is a crawler too: that of all agents that name none."""
+    return _argument(request, "crawler") if b"crawler" in (request.args or ()) else None
 
 
 def _failure(request: Request, error: Exception, status: int) -> Reply:

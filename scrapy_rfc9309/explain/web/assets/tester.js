@@ -1,44 +1,26 @@
-"use strict";
 // No matching happens here: the server answers with the crawl's own matcher.
 
-const SENT_BYTES = 512001; // one past the limit shows that the file is cut
 const NUMBERED_LINES = 100000;
-const byId = (id) => document.getElementById(id);
-const editor = byId("robots");
+const LONGEST_FIELD = 10000;
+const RESULTS = ["verdict", "marks", "about-file", "crawler-table"];
 const rowHeight = parseFloat(getComputedStyle(editor).lineHeight);
 
-let fetchedBytes = null; // the site's file exactly as it came, until it is edited
-let fetches = 0;
-let asking = false;
-let askAgain = false;
-
-async function post(path, parameters, body) {
-  const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, { method: "POST", body })
-    .catch(() => { throw new Error("The server does not answer. Is scrapy-rfc9309 serve still running?"); });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
-}
-
-// One question at a time, so that a slow answer cannot overwrite a newer one.
-async function check() {
-  askAgain = asking;
-  if (asking) return;
-  asking = true;
+const check = oneAtATime(async () => {
+  const typed = { target: byId("target").value, agent: byId("agent").value };
+  if (draft.source) Object.assign(typed, { site: draft.source.origin, stopped: draft.source.reached ? "" : "1" });
   try {
-    const file = fetchedBytes ?? new Blob([editor.value]).slice(0, SENT_BYTES);
-    const typed = { target: byId("target").value, agent: byId("agent").value };
-    show(await (await post("/tester/check", typed, file)).text());
+    if (Math.max(typed.target.length, typed.agent.length) > LONGEST_FIELD) {
+      throw new Error(`The tester takes a URL or a crawler of up to ${LONGEST_FIELD.toLocaleString("en")} characters.`);
+    }
+    show(await (await ask("/tester/check", typed, { method: "POST", body: draft.bytes() })).text());
   } catch (error) {
-    const notice = Object.assign(document.createElement("p"), { className: "notice", textContent: error.message });
-    byId("verdict").replaceChildren(notice);
+    for (const id of RESULTS) byId(id).replaceChildren();
+    byId("verdict").append(notice(error.message));
   }
-  asking = false;
-  if (askAgain) check();
-}
+});
 
 function show(html) {
-  const answer = new DOMParser().parseFromString(html, "text/html");
-  for (const part of answer.body.children) byId(part.id).replaceChildren(...part.childNodes);
+  for (const part of parsed(html).body.children) byId(part.id).replaceChildren(...part.childNodes);
   for (const mark of byId("marks").children) mark.style.setProperty("--line-number", mark.dataset.line);
   const deciding = byId("marks").querySelector(".rule") ?? byId("marks").querySelector(".group");
   if (deciding && document.activeElement !== editor) reveal(deciding.dataset.line);
@@ -49,22 +31,69 @@ function reveal(line) {
   if (top < 0 || top > editor.clientHeight - 2 * rowHeight) editor.scrollTop += top - editor.clientHeight / 2;
 }
 
-function fileChanged() {
-  const length = Math.min(editor.value.split("\n").length, NUMBERED_LINES);
-  byId("numbers").textContent = Array.from({ length }, (_, index) => index + 1).join("\n");
+function keep() {
+  byId("not-kept").hidden = draft.save();
+}
+
+function questionChanged() {
+  keep();
   check();
 }
 
-editor.addEventListener("input", () => {
-  fetchedBytes = null;
-  byId("fetched").textContent = "";
+function fileChanged() {
+  const length = Math.min(editor.value.split("\n").length, NUMBERED_LINES);
+  byId("numbers").textContent = Array.from({ length }, (_, index) => index + 1).join("\n");
+  const edited = draft.unedited ? "" : " You have edited it since.";
+  byId("fetched").textContent = draft.source ? draft.source.message + edited : "";
+  byId("undo").hidden = !draft.earlier.length;
+  questionChanged();
+}
+
+let fetches = 0;
+let arrived = null; // a site's file that waits, because the draft was edited during the fetch
+
+function sayOfFetch(text, waiting = null) {
+  arrived = waiting;
+  byId("fetching").textContent = text;
+  byId("take").hidden = !arrived;
+}
+
+function take(found) {
+  sayOfFetch("");
+  draft.replace(found.text, found);
   fileChanged();
+}
+
+byId("fetch").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  sayOfFetch("Fetching…");
+  const [asked, before] = [++fetches, editor.value];
+  try {
+    const found = await (await ask("/tester/fetch", { url: byId("site").value }, { method: "POST" })).json();
+    if (asked !== fetches) return; // another site has been asked for since
+    if (editor.value === before) take(found);
+    else sayOfFetch(`The fetch from ${found.origin} ended while you were typing. Your text is untouched.`, found);
+  } catch (error) {
+    if (asked === fetches) sayOfFetch(`Nothing was fetched: ${error.message}`);
+  }
 });
+byId("take").addEventListener("click", () => {
+  take(arrived);
+  editor.focus();
+});
+byId("undo").addEventListener("click", () => {
+  draft.stepBack();
+  fileChanged();
+  editor.focus();
+});
+
+editor.addEventListener("input", fileChanged);
 editor.addEventListener("scroll", () => {
   byId("backdrop").style.transform = `translateY(${-editor.scrollTop}px)`;
 });
-byId("target").addEventListener("input", check);
-byId("agent").addEventListener("input", check);
+byId("target").addEventListener("input", questionChanged);
+byId("agent").addEventListener("input", questionChanged);
+byId("site").addEventListener("input", keep);
 
 addEventListener("click", (event) => {
   if (!event.target.matches(".jump")) return;
@@ -75,22 +104,5 @@ addEventListener("click", (event) => {
   reveal(line);
 });
 
-byId("fetch").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  byId("fetched").textContent = "Fetching…";
-  const asked = ++fetches;
-  try {
-    const found = await (await post("/tester/fetch", { url: byId("site").value })).json();
-    if (asked !== fetches) return; // another site has been asked for since
-    byId("fetched").textContent = found.message;
-    if (!found.reached) return;
-    editor.value = found.text;
-    editor.scrollTop = 0;
-    fetchedBytes = Uint8Array.from(atob(found.bytes), (char) => char.charCodeAt(0));
-    fileChanged();
-  } catch (error) {
-    byId("fetched").textContent = error.message;
-  }
-});
-
+draft.restore();
 fileChanged();

@@ -1,0 +1,141 @@
+"""One robots.txt as one crawler reads it, be it stored, just fetched, or given by the user."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from scrapy_rfc9309.explain.agents import Agent
+from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report import words
+from scrapy_rfc9309.explain.report.pace import Pace, pace_of
+from scrapy_rfc9309.origins.decision import Decision, decide
+from scrapy_rfc9309.origins.oddities import oddity_of
+from scrapy_rfc9309.origins.policy import Basis
+from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.origins.timeline import uses_copy
+from scrapy_rfc9309.origins.wording import site_grounds, statement_grounds, verdict_grounds
+from scrapy_rfc9309.robots import Oddity, RobotsTxt
+from scrapy_rfc9309.stores.protocol import Store, StoreError
+from scrapy_rfc9309.usage.values import Permissions, refusal
+
+NO_RULES = RobotsTxt.parse(b"")
+
+
+@dataclass(frozen=True, slots=True)
+class Notes:
+    """What holds for every URL of the origin."""
+
+    site: SiteRule | None
+    oddity: Oddity | None
+    truncated: bool
+    pace: Pace | None
+
+    @property
+    def warnings(self) -> list[str]:
+        told = [
+            self.site and words.sentence(site_grounds(self.site)),
+            self.oddity and self.oddity.message,
+        ]
+        return [text for text in (*told, self.truncated and words.CUT) if text]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """What came of asking for the page itself."""
+
+    url: str  # after redirects
+    status: int | None
+    problem: str | None  # why its headers and tags were not read
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    decision: Decision
+    agent: Agent
+    fetch: Fetch | None  # that the decision rests on
+    notes: Notes
+    permissions: Permissions
+    page: Page | None = None
+
+    @property
+    def word(self) -> str:
+        return words.verdict_word(self.decision)
+
+    @property
+    def because(self) -> str:
+        verdict, site = self.decision.verdict, self.decision.site
+        if site and self.decision.basis == "site_rule":
+            return site_grounds(site)
+        if self.decision.refusal is not None:
+            return statement_grounds(self.decision.refusal)
+        if self.fetch and self.fetch.outcome != "fetched":
+            return words.fetch_result("robots.txt", self.fetch)
+        return (
+            "robots.txt is unreachable"
+            if verdict is None
+            else words.in_letters(verdict_grounds(verdict))
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    project: Project
+    agent: Agent
+    robots: RobotsTxt = NO_RULES  # of the last good result; empty if that is no file
+    origin: str = ""  # none for a file that the user gave
+    record: Record | None = None
+    basis: Basis = "fresh"
+    site: SiteRule | None = None
+
+    @classmethod
+    def just_fetched(cls, project: Project, agent: Agent, record: Record, body: bytes) -> "Reading":
+        basis = project.policy.basis(record, record.last_attempt.at)
+        return cls(project, agent, RobotsTxt.parse(body), record.origin, record, basis)
+
+    @property
+    def overruled(self) -> bool:
+        return overrules(self.site)
+
+    @cached_property
+    def notes(self) -> Notes:
+        agent, robots = self.agent, NO_RULES if self.overruled else self.robots
+        asked = robots.pace(agent.name, agent.fallbacks)
+        # The project's settings say nothing of other people's crawlers.
+        longest = float("inf") if agent.operator else self.project.longest_delay
+        good = None if self.overruled or not uses_copy(self.basis) else self._good_fetch
+        oddity = oddity_of(good, robots, agent.name, agent.fallbacks) if good else None
+        return Notes(self.site, oddity, robots.truncated, pace_of(asked, self.site, longest))
+
+    @property
+    def _good_fetch(self) -> Fetch | None:
+        """For a file that the user gave, one that stands in."""
+        return self.record.last_good if self.record else Fetch("fetched", 0)
+
+    def answer(self, url: str, said: Permissions | None = None) -> Answer:
+        """`said` is what the site says about use, if more than robots.txt has been read."""
+        basis, record = ("site_rule", None) if self.overruled else (self.basis, self.record)
+        fetch = None
+        if record:
+            fetch = record.last_good if uses_copy(basis) else record.last_attempt
+        if fetch and fetch.version and self.robots is NO_RULES:
+            raise StoreError(f"the store has lost that robots.txt of {self.origin}")
+        robots = self.robots if uses_copy(basis) else NO_RULES
+        verdict = None if basis in ("stopped", "site_rule") else self.agent.check(robots, url)
+        decision = decide(url, self.agent.name, self.origin, record, basis, verdict)
+        said = said or self.agent.permissions(robots, url)
+        refused = None
+        if verdict is not None and verdict.allowed and not self.agent.operator:
+            refused = refusal(said, self.project.purposes)
+        decision = replace(decision, site=self.site, refusal=refused)
+        return Answer(decision, self.agent, fetch, self.notes, said)
+
+
+def overrules(site: SiteRule | None) -> bool:
+    """Whether RFC9309_SITES decides, and robots.txt has no say."""
+    return site is not None and (site.block or not site.obey)
+
+
+def stored_file(store: Store, origin: str, fetch: Fetch | Decision | None) -> RobotsTxt | None:
+    """The version that a fetch brought, if that was a file and it is still kept."""
+    body = store.body(origin, fetch.version) if fetch is not None and fetch.version else None
+    return None if body is None else RobotsTxt.parse(body)

@@ -1,0 +1,93 @@
+"""Dry runs and RFC9309_SITES, as the commands show them."""
+
+import pytest
+
+from scrapy_rfc9309.stores.protocol import DryRunPace
+from tests.explain.helpers import RULES, make_project
+from tests.support.web import redirect
+
+SHOP, NEWS = "https://shop.example", "https://news.example"
+
+
+@pytest.fixture
+def dry_run(past):
+    past.fetched(SHOP, RULES, ago=60)
+    past.fetched(NEWS, 503, ago=60)
+    urls = [f"{SHOP}/private/a", f"{SHOP}/private/b", f"{SHOP}/cart", f"{NEWS}/a"]
+    past.skipped(*urls, cause="dry_run")
+    past.write(dry_run_paces=[DryRunPace(SHOP, "shop", "run", past.now - 9, past.now, 1081, 10)])
+
+
+@pytest.mark.usefixtures("dry_run")
+def test_a_dry_runs_records_never_pass_for_skips(stored):
+    assert stored("skipped", "--urls").out == ""
+    listed = stored("skipped", "--cause", "dry_run").out
+    assert listed.endswith("4 dry-run records on 2 origins.\n")
+    result = stored("why", f"{SHOP}/private/a")
+    assert (result.status, "would have been skipped" in result.out) == (1, True)
+    found = stored("why", f"{SHOP}/private/a", "--json").json
+    assert (len(found["skips"]), len(found["dry_runs"])) == (0, 1)
+    dropped = stored("why", f"{SHOP}/cart")
+    assert (dropped.status, "Scrapy's own middleware dropped it" in dropped.out) == (0, True)
+
+
+@pytest.mark.usefixtures("dry_run")
+def test_the_report_says_what_switching_on_would_change(stored, tmp_path):
+    report = stored("report", "--json").json
+    shop, news = report["dry_run"]["origins"]
+    assert report["totals"]["skips"] == 0
+    assert ([lost["count"] for lost in shop["lost"]], shop["gained"], news["stopped"]) == (
+        [2],
+        1,
+        1,
+    )
+    stored("report", "--html", "report.html")
+    for shown in (stored("report").out, (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert "2 pages lost: line 7" in shown
+        assert "1,081 pages at 10 s apart would take 3 h" in shown
+        assert "A dry run stops nothing." in shown
+
+
+def test_a_blocked_site_is_sent_nothing_by_any_command(cli, site, tmp_path):
+    gone = site(RULES)
+    detour = site(redirect(gone.url("/robots.txt")))
+    doorway = site(404, {"/go": redirect(gone.url())})
+    make_project(tmp_path, RFC9309_SITES={gone.origin: {"block": True, "note": "takedown"}})
+    for flags in ([], ["--crawlers"], ["--page", "--agent", "other"]):
+        result = cli("check", gone.url(), *flags)
+        assert (result.status, "blocked" in result.out, "takedown" in result.out) == (1, True, True)
+    for command in ("lint", "refresh"):
+        assert "takedown" in cli(command, gone.origin).complaint
+    assert "blocks the site" in cli("check", detour.url()).out
+    assert "as it is blocked" in cli("check", doorway.url("/go"), "--page").out
+    assert gone.hits == []
+
+
+def test_an_exempt_site_is_allowed_without_asking(cli, site, past, tmp_path):
+    partner = site(RULES)
+    past.fetched(partner.origin, 503)
+    entry = {"obey": False, "delay": 5, "note": "contract 12"}
+    make_project(tmp_path, RFC9309_SITES={partner.origin: entry}, RFC9309_STORE=past.url)
+    [row] = cli("check", partner.url("/tmp"), "--json").json
+    assert (row["allowed"], row["site_note"], row["pages_per_day"]) == (True, "contract 12", 17280)
+    assert partner.hits == []
+    for command in (["why", partner.url("/tmp")], ["report", "--fail-on-outage"]):
+        result = cli(*command)
+        assert (result.status, "contract 12" in result.out) == (0, True)
+        assert "Stopped" not in result.out
+    assert cli("check", partner.url("/cart"), "--crawlers").status == 1
+
+
+def test_a_blocked_skip_shows_its_entry_without_the_crawls_settings(stored, past):
+    past.blocked(f"{NEWS}/a", "takedown")
+    for command in (["why", f"{NEWS}/a"], ["skipped"], ["report"]):
+        assert 'entry "news.example" blocks the site (note: "takedown")' in stored(*command).out
+    [row] = stored("report", "--json").json["not_fetched"]
+    assert (row["origin"], row["skips"], row["site_note"]) == (NEWS, 1, "takedown")
+
+
+def test_a_mistake_in_the_entries_stops_a_command_before_it_fetches(cli, site, tmp_path):
+    shop = site(RULES)
+    make_project(tmp_path, RFC9309_SITES={shop.origin: {"blok": True}})
+    assert "'blok' is unknown" in cli("check", shop.url()).complaint
+    assert shop.hits == []
