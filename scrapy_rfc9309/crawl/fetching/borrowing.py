@@ -32,6 +32,7 @@ class Borrower:
         self._meta_keys = [key for key in meta_keys if key not in (*ZyteApi.KEYS, *_LOGIN_META)]
 
     def request(self, url: str, page: Request, *, with_login: bool) -> Request:
+        """`url` is escaped already."""
         keys, headers = ["bindaddress", *self._meta_keys], [b"User-Agent"]
         if "_scheme_proxy" not in page.meta:  # one from the environment is chosen anew by URL
             keys += ["proxy", "_auth_proxy"]
@@ -43,7 +44,9 @@ class Borrower:
         meta |= self._zyte_api.meta_for_file(page.meta) | _OWN_META
         # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
         meta["download_slot"] = f"robots.txt of {origin_of(url)}"
+        meta["verbatim_url"] = True  # which spares it a second escaping
         request = Request(url, NO_CALLBACK, meta=meta, dont_filter=True, priority=1000)
+        del request.meta["verbatim_url"]  # a middleware may give it another URL
         for name in headers:
             if name in page.headers:
                 request.headers.setlist(name, page.headers.getlist(name))

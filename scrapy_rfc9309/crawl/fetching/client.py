@@ -55,7 +55,7 @@ class Client:
         *,
         obeying: bool = False,
     ) -> Answer:
-        """Get `url`, of the same origin as `page`. A failure is an answer too.
+        """Get `url`, which is escaped and of the same origin as `page`. A failure is an answer too.
 
         `timeout` is for each hop. If `obeying`, the hops are checked and paced as pages are.
         """
