@@ -60,7 +60,7 @@ async def test_a_service_that_times_out_leaves_no_key_in_the_result(site, web):
     assert "secret" not in repr(fetch)
 
 
-@pytest.mark.parametrize("remedy", [None, "meta"])
+@pytest.mark.parametrize("remedy", [None, "meta", "setting"])
 @ensureDeferred
 async def test_the_services_own_file_counts_unless_it_is_exempted(site, web, remedy):
     service = site(503, page=url_in_query)
