@@ -1,5 +1,7 @@
-"""`make demo`: crawl four origins, then ask why a page is missing and write the report."""
+"""`make demo`: a dry run, a real crawl and one with a purpose; then `why`, and the report."""
 
+import json
+import re
 import subprocess
 import sys
 import time
@@ -25,6 +27,8 @@ Allow: /private/press-kit.html
 Disallow: /*?sort=
 """
 NEWS_RULES = "User-agent: *\nDisallow: /drafts/\n"
+SLOW_RULES = "User-agent: *\nCrawl-delay: 1\n"
+GALLERY_RULES = "User-agent: *\nContent-Usage: /art/ train-ai=n\n"
 
 
 def remember_an_outage(origin):
@@ -50,17 +54,68 @@ def explain(*arguments, status=0):
     run(title, "scrapy_rfc9309.explain", *arguments, status=status)
 
 
+def crawl(title, spider, site, *options, **settings):
+    settings = {"RFC9309_STORE": STORE, "AUTOTHROTTLE_ENABLED": False, **settings}
+    for name, value in settings.items():
+        options += ("-s", f"{name}={value}")
+    run(
+        title,
+        "scrapy",
+        "crawl",
+        spider,
+        "-a",
+        f"url={site.origin}/",
+        "--logfile",
+        LOG_FILE,
+        *options,
+    )
+
+
+def show_received(sites):
+    print("\n== What the servers received, and when the last came\n")
+    start = min(at for site in sites for at, _ in site.received)
+    for site in sites:
+        paths = " ".join(path for _, path in site.received)
+        print(f"{site.origin}  {site.received[-1][0] - start:4.1f} s  {paths}")
+
+
+def dry_run(shop, sites):
+    crawl(
+        "A dry run, as of a crawl that has ignored robots.txt so far",
+        *("links", shop),
+        ROBOTSTXT_OBEY=False,
+        RFC9309_DRY_RUN=True,
+    )
+    log = Path(LOG_FILE).read_text()
+    print(re.search(r"Dry run: .*(\n(?!\d{4}-).*)*", log)[0])
+    for site in sites:
+        site.received.clear()
+
+
+def crawl_with_a_purpose():
+    tags = {"/sketch": '<meta name="robots" content="noai">'}
+    gallery = Site(GALLERY_RULES, ["/", "/about", "/sketch", "/art/sunrise"], tags)
+    items = STORE_FILE.with_suffix(".jsonl")
+    title = "Collecting for AI training, where robots.txt refuses /art/ and a tag refuses /sketch"
+    crawl(title, "corpus", gallery, "-O", str(items))
+    kept = sorted(json.loads(line)["url"] for line in items.read_text().splitlines())
+    print(*(f"kept     {url}" for url in kept), sep="\n")
+
+
 def main():
     blog = Site(404, ["/", "/private/anything-goes"])
     down = Site(503, ["/"])
     news = Site(503, ["/", "/today", "/drafts/scoop"])
+    slow = Site(SLOW_RULES, ["/", "/a", "/b", "/c"])
     shop_links = ["/shoes", "/shoes?sort=price", "/private/orders", "/private/press-kit.html"]
-    shop = Site(SHOP_RULES, [*shop_links, *(f"{site.origin}/" for site in (blog, down, news))])
+    others = [f"{site.origin}/" for site in (blog, down, news, slow)]
+    shop = Site(SHOP_RULES, shop_links + others)
     sites = {
         shop: "has rules, with a group for quillbot",
         blog: "answers 404, so everything is allowed",
         down: "answers 503, and there is no copy",
         news: "has answered 503 for 13 hours, and the store has its last good copy",
+        slow: "asks for a Crawl-delay of 1 s, which slows no other site",
     }
     print("== The web, and its robots.txt files\n")
     for site, description in sites.items():
@@ -70,15 +125,11 @@ def main():
     for old in STORE_FILE.parent.glob("demo.*"):
         old.unlink()
     remember_an_outage(news.origin)
-    run(
-        "Crawling (a stopped origin's requests are held for 3 s here, and 5 min by default)",
-        *("scrapy", "crawl", "links", "-a", f"url={shop.origin}/", "--logfile", LOG_FILE),
-        *("-s", f"RFC9309_STORE={STORE}", "-s", "RFC9309_HOLD_TIMEOUT=3"),
-        *("-s", "AUTOTHROTTLE_ENABLED=False"),
-    )
-    print("\n== What the servers received\n")
-    for site in sites:
-        print(f"{site.origin}  {' '.join(path for _, path in site.received)}")
+    dry_run(shop, sites)
+    title = "Switched on (a stopped origin's requests are held for 3 s here, and 5 min by default)"
+    crawl(title, "links", shop, RFC9309_HOLD_TIMEOUT=3)
+    show_received(sites)
+    crawl_with_a_purpose()
 
     explain("why", f"{shop.origin}/private/orders", status=1)  # 1: it was skipped
     explain("report", "--html", "report.html")

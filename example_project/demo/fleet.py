@@ -1,4 +1,4 @@
-"""`make fleet`: two workers on one Redis crawl a site that asks for a Crawl-delay of 1 s."""
+"""`make fleet`: two workers on one Redis crawl a site with a Crawl-delay, beside a fast one."""
 
 import os
 import shutil
@@ -37,8 +37,6 @@ def start_redis(folder):
 def crawl(site, redis_url, folder):
     command = [sys.executable, "-m", "scrapy", "crawl", "fleet", "-a", f"url={site.origin}/"]
     command += ["-s", "AUTOTHROTTLE_ENABLED=False", "-s", "LOG_LEVEL=ERROR"]
-    # So small a site would otherwise fit in the hands of one worker.
-    command += ["-s", "CONCURRENT_REQUESTS=2", "-s", "RFC9309_MAX_HELD=1"]
     outputs = [Path(folder, f"{number}.jsonl") for number in (1, 2)]
     env = {**os.environ, "REDIS_URL": redis_url}
     workers = [subprocess.Popen([*command, "-o", output], env=env) for output in outputs]
@@ -49,8 +47,12 @@ def crawl(site, redis_url, folder):
 
 
 def main():
-    site = Site(RULES, [*(f"/page{number}" for number in range(8)), "/private/a"])
-    print(f"Two workers crawl {site.origin}, whose robots.txt is:\n\n{RULES}", flush=True)
+    fast = Site(404, [f"/page{number}" for number in range(30)])
+    site = Site(
+        RULES, [*(f"/page{number}" for number in range(8)), "/private/a", fast.origin + "/"]
+    )
+    print(f"Two workers crawl {fast.origin}, which has no rules, and {site.origin}:")
+    print(f"\n{RULES}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         server, redis_url = start_redis(folder)
         try:
@@ -58,9 +60,11 @@ def main():
         finally:
             server.terminate()
             server.wait()
-    print(f"\nOne worker got {first} page(s), the other {second}. The server received:\n")
+    print(f"\nOne worker got {first} page(s), the other {second}. The slow site received:\n")
     for at, path in site.received:
         print(f"{at - site.received[0][0]:6.2f} s  {path}")
+    last = fast.received[-1][0] - site.received[0][0]
+    print(f"\nThe fast site had all its {len(fast.received)} requests after {last:.2f} s.")
 
 
 if __name__ == "__main__":

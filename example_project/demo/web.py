@@ -6,11 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Site(ThreadingHTTPServer):
-    """`robots` is the file's text, or a status. Every page links to `links`."""
+    """`robots` is the file's text, or a status. Every page links to `links`.
 
-    def __init__(self, robots, links):
+    `tags` has the meta tags of some pages, by path.
+    """
+
+    def __init__(self, robots, links, tags=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.robots, self.links = robots, links
+        self.robots, self.links, self.tags = robots, links, tags or {}
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.received = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -20,9 +23,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server
         site.received.append((time.monotonic(), self.path))
-        if self.path != "/robots.txt":
+        if self.path.startswith("/.well-known/"):
+            self.answer(404, "text/plain", "")
+        elif self.path != "/robots.txt":
             links = "".join(f'<a href="{link}">{link}</a>' for link in site.links)
-            self.answer(200, "text/html", links)
+            self.answer(200, "text/html", site.tags.get(self.path, "") + links)
         elif isinstance(site.robots, int):
             self.answer(site.robots, "text/plain", "")
         else:

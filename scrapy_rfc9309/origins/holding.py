@@ -29,7 +29,8 @@ class HoldPolicy:
         """When to give up requests that have been held from `since` on."""
         if record.last_good:  # the site exists, and holding costs nothing while there is work
             return min(max(since, activity.last_busy) + self.timeout, since + _LONGEST_HOLD)
-        is_dead = record.last_attempt.trouble in ("dns", "refused")
+        attempt = record.last_attempt
+        is_dead = attempt.trouble in ("dns", "refused") and not attempt.redirected_to
         return since + (self.dead_timeout if is_dead else self.timeout)
 
     def next_step(

@@ -79,3 +79,8 @@ def test_answers_that_were_already_on_their_way_change_nothing_but_a_longer_retr
 def test_retry_after_is_kept_up_to_the_cap():
     assert [pause_after_429(Pace(), asked) for asked in (1, 30, DAY)] == [1, 30, 600]
     assert not Pace().slow_down(0, 0, BACKOFF)
+
+
+def test_an_origin_that_redirects_to_a_dead_one_is_not_dead_itself():
+    failure = Fetch("unreachable", 0, trouble="dns", redirected_to="http://b.example/robots.txt")
+    assert HoldPolicy().deadline(record_after("http://a.example", None, failure), 0, IDLE) == 300
