@@ -1,15 +1,47 @@
-"""`make bench`: one file, hostile files, then whole crawls."""
+"""`make bench`: one file, hostile files, then whole crawls. Each module states its method."""
 
+import argparse
+import sys
+from functools import partial
 from pathlib import Path
 
-from benchmarks import crawl, hostile, matcher
-from benchmarks.measure import main
+from benchmarks import crawl, crawl_backlog, crawl_mix, crawl_options, hostile, matcher
+
+BENCHMARKS = {
+    "matcher": lambda source, size: matcher.run(source),
+    "hostile": lambda source, size: hostile.run(source),
+    "one-origin": crawl.run_one_origin,
+    "many-origins": crawl.run_many_origins,
+    "queued-hosts": crawl.run_queued_hosts,
+    "mix": partial(crawl_mix.run, redis=False),
+    "mix-redis": partial(crawl_mix.run, redis=True),
+    "backlog": crawl_backlog.run,
+    "fetched-file": crawl_options.run_fetched_file,
+    "purpose": crawl_options.run_purpose,
+}
+ONLY_BY_NAME = {"large": crawl.run_large}
 
 
-def run(source: Path | None) -> None:
-    for benchmark in (matcher, hostile, crawl):
-        benchmark.run(source)
+def main() -> None:
+    known = BENCHMARKS | ONLY_BY_NAME
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("source", nargs="?", type=Path, help="a folder or tar of robots.txt files")
+    parser.add_argument(
+        "--only", action="append", choices=known, help="run just this one; can be repeated"
+    )
+    parser.add_argument(
+        "--size", type=float, default=1, help="the crawls' size: 0.1 is a tenth, for a quick look"
+    )
+    options = parser.parse_args()
+    if not options.size >= 0.01:
+        parser.error("--size must be 0.01 or more")
+    for name in options.only or BENCHMARKS:
+        try:
+            known[name](options.source, options.size)
+        except FileNotFoundError as error:
+            parser.error(str(error))
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":
-    main(run)
+    main()

@@ -1,139 +1,98 @@
-"""Whole crawls, beside Scrapy's own middleware. `--large` runs 100,000 origins instead."""
+"""The CPU and memory of whole crawls, beside Scrapy's own middleware.
 
-import compileall
-import json
-import multiprocessing
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+One loopback proxy answers for every origin, each with another real robots.txt, so no name is
+looked up. Each crawl has a process and an empty SQLite store of its own, and the sides take the
+machine in turns of 0.1 s. CPU is the whole process's, and memory its peak resident size.
+
+With many hosts queued, each has one page, which so bears the cost of one robots.txt too. Choosing
+a host costs Scrapy less as the queue empties, so only the first tenth of the pages is measured.
+"""
+
 from pathlib import Path
 from statistics import median
 
-from protego import Protego
-
-from benchmarks.corpus import real_files
-from benchmarks.crawl_server import serve
-from benchmarks.measure import main, print_table
-from scrapy_rfc9309 import RobotsTxt
+from benchmarks.crawl_runs import (
+    BUILT_IN,
+    HEAD,
+    OURS,
+    against,
+    crawl_in_turns,
+    require,
+    usable_files,
+)
+from benchmarks.crawl_server import proxy_for
+from benchmarks.measure import print_table
 
 ROUNDS = 3
-TURN = 0.1
-AGENT = "quillbot/1.0"
-BUILT_IN = {
-    "ROBOTSTXT_OBEY": True,
-    "USER_AGENT": AGENT,
-    "LOG_LEVEL": "ERROR",
-    "TELNETCONSOLE_ENABLED": False,
-    "REMOTE_CONTROL_ENABLED": False,
-}
-OURS = {**BUILT_IN, "ADDONS": {"scrapy_rfc9309.Addon": 100}}
 # Pacing does all its work, but the benchmark does not sit through the sites' real delays.
 OURS_BROAD = {**OURS, "RFC9309_MAX_CRAWL_DELAY": 1}
 
 
-def usable_files(source: Path | None) -> list[bytes]:
-    """Files over 2 KB under which both sides download every page. The first has no Crawl-delay."""
-    url = "http://site.example/articles/1"
-    files = [
-        body
-        for body in real_files(source)
-        if len(body) > 2048
-        and RobotsTxt.parse(body).check(url, AGENT).allowed
-        and Protego.parse(body.decode("utf-8-sig", "ignore")).can_fetch(url, AGENT)
-    ]
-    undelayed = [body for body in files if not RobotsTxt.parse(body).crawl_delay(AGENT)]
-    return [sorted(undelayed, key=len)[len(undelayed) // 2], *files]
-
-
-@contextmanager
-def web(source: Path | None) -> Iterator[str]:
-    receiver, sender = multiprocessing.Pipe()
-    server = multiprocessing.Process(target=serve, args=(usable_files(source), sender))
-    server.start()
-    try:
-        yield f"http://127.0.0.1:{receiver.recv()}"
-    finally:
-        server.terminate()
-
-
-def crawl_in_turns(proxy: str, sides: list[dict], origins: int, pages: int) -> list[dict]:
-    """Crawl once with each of the settings, and return the figures of each.
-
-    A shared machine's speed drifts by more than the difference that is sought, so the crawls
-    start together and take the machine in short turns.
-    """
-    with ExitStack() as stack:
-        workers = []
-        for settings in sides:
-            job = {"proxy": proxy, "settings": settings, "origins": origins, "pages": pages}
-            folder = stack.enter_context(tempfile.TemporaryDirectory())  # for an empty store
-            command = [sys.executable, Path(__file__).with_name("crawl_worker.py"), json.dumps(job)]
-            workers.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))
-            stack.callback(workers[-1].kill)
-        while len(running := [worker for worker in workers if worker.poll() is None]) > 1:
-            for turn in running:
-                for worker in running:
-                    worker.send_signal(signal.SIGCONT if worker is turn else signal.SIGSTOP)
-                time.sleep(TURN)
-        for worker in running:
-            worker.send_signal(signal.SIGCONT)
-        results = [json.loads(worker.communicate()[0]) for worker in workers]
-    if any((side["files"], side["pages"]) != (origins, origins * pages) for side in results):
-        raise RuntimeError(f"A crawl did not download each file and each page once: {results}")
+def crawl_all(
+    proxy: str, sides: list[dict], origins: int, pages: int, spider: str = "steady"
+) -> list[dict]:
+    results = crawl_in_turns(sides, spider=spider, proxy=proxy, origins=origins, pages=pages)
+    require(
+        all((side["files"], side["pages"]) == (origins, origins * pages) for side in results),
+        "A crawl did not download each file and each page once",
+        results,
+    )
     return results
 
 
-def cpu_rows(proxy: str, ours: dict[str, dict], origins: int, pages: int) -> list[list[str]]:
-    """A row for each of our settings, against the same crawls by Scrapy's middleware."""
-    sides = [BUILT_IN, *ours.values()]
-    rounds = [crawl_in_turns(proxy, sides, origins, pages) for _ in range(ROUNDS)]
-    theirs, *our_sides = ([crawl["cpu"] for crawl in side] for side in zip(*rounds, strict=True))
-    rows = []
-    for work, seconds in zip(ours, our_sides, strict=True):
-        ratios = [our_cpu / their_cpu for our_cpu, their_cpu in zip(seconds, theirs, strict=True)]
-        ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        rows.append([work, f"{median(seconds):.1f} s", f"{median(theirs):.1f} s", ratio, "1"])
-    return rows
+def cpu_cells(ours: list[dict], theirs: list[dict], target: float) -> list[str]:
+    """Each side has the figures of each round."""
+    seconds = [f"{median(crawl['cpu'] for crawl in side):.1f} s" for side in (ours, theirs)]
+    ratios = [our["cpu"] / their["cpu"] for our, their in zip(ours, theirs, strict=True)]
+    return [*seconds, *against(target, *ratios)]
 
 
-def memory_row(proxy: str) -> list[str]:
-    sides = [{**OURS_BROAD, "RFC9309_CACHE_SIZE": 300}, BUILT_IN]
-    small, large = (crawl_in_turns(proxy, sides, origins, 2) for origins in (400, 4000))
-    ours, theirs = (b["memory"] - a["memory"] for a, b in zip(small, large, strict=True))
-    work = "Memory growth from 400 to 4,000 origins, cache of 300"
-    return [work, f"{ours:.0f} MB", f"{theirs:.0f} MB", f"{ours / theirs:.2f}", "0.25"]
+def run_one_origin(source: Path | None, size: float) -> None:
+    pages = round(5000 * size)
+    with proxy_for(usable_files(source)) as proxy:
+        rounds = [crawl_all(proxy, [OURS, BUILT_IN], 1, pages) for _ in range(ROUNDS)]
+    cells = cpu_cells(*zip(*rounds, strict=True), target=1)
+    print_table([HEAD, [f"CPU, {pages:,} pages of one origin", *cells]])
 
 
-def run(source: Path | None) -> None:
-    # Scrapy was compiled when it was installed, and an editable install is not.
-    compileall.compile_dir(Path(__file__).parents[1] / "scrapy_rfc9309", quiet=1)
-    broad = {
-        "CPU, 4,000 origins of 2 pages, SQLite on": OURS_BROAD,
-        "The same, ignoring Crawl-delay as Scrapy does": {
-            **OURS,
-            "RFC9309_OBEY_CRAWL_DELAY": False,
-        },
-    }
-    with web(source) as proxy:
-        print_table(
+def run_many_origins(source: Path | None, size: float) -> None:
+    few, many, cache = (round(count * size) for count in (400, 4000, 300))
+    sides = [OURS_BROAD, {**OURS_BROAD, "RFC9309_CACHE_SIZE": cache}, BUILT_IN]
+    with proxy_for(usable_files(source)) as proxy:
+        ours, *large = crawl_all(proxy, sides, many, 2)
+        small = crawl_all(proxy, sides[1:], few, 2)
+    growth = [b["memory"] - a["memory"] for a, b in zip(small, large, strict=True)]
+    print_table(
+        [
+            HEAD,
+            [f"CPU, {many:,} origins of 2 pages", *cpu_cells([ours], [large[1]], target=1)],
             [
-                ["Work", "Ours", "Scrapy's", "Ratio", "Target"],
-                *cpu_rows(proxy, {"CPU, 10,000 pages of one origin": OURS}, 1, 10_000),
-                *cpu_rows(proxy, broad, 4000, 2),
-                memory_row(proxy),
-            ]
-        )
+                f"Memory growth from {few:,} to {many:,} origins, cache of {cache:,}",
+                *(f"{megabytes:.0f} MB" for megabytes in growth),
+                *against(0.25, growth[0] / growth[1]),
+            ],
+        ]
+    )
 
 
-def run_large(source: Path | None) -> None:
-    origins = 100_000
-    with web(source) as proxy:
-        [figures] = crawl_in_turns(proxy, [OURS_BROAD], origins, 2)
-    rows, before, step = [["Origins", "CPU per origin", "Peak memory"]], 0.0, origins // 5
+def run_queued_hosts(source: Path | None, size: float) -> None:
+    hosts = round(20_000 * size)
+    with proxy_for(usable_files(source)) as proxy:
+        job = {"spider": "hosts", "proxy": proxy, "hosts": hosts, "sample": hosts // 10}
+        sides = crawl_in_turns([OURS, BUILT_IN], **job)
+    require(all(side["files"] >= side["pages"] for side in sides), "Files are missing", sides)
+    ours, theirs = (side["cpu_a_page"] for side in sides)
+    times = [f"{seconds * 1000:.1f} ms" for seconds in (ours, theirs)]
+    print_table(
+        [HEAD, [f"CPU a page, {hosts:,} hosts queued", *times, *against(0.5, ours / theirs)]]
+    )
+
+
+def run_large(source: Path | None, size: float) -> None:
+    step = round(20_000 * size)
+    with proxy_for(usable_files(source)) as proxy:
+        [figures] = crawl_all(proxy, [OURS_BROAD], 5 * step, 2, "watched")
+    rows, before = [["Origins", "CPU per origin", "Peak memory"]], 0.0
     for number, (cpu, memory) in enumerate(figures["marks"], 1):
         rows.append(
             [f"{number * step:,}", f"{(cpu - before) / step * 1000:.2f} ms", f"{memory:.0f} MB"]
@@ -142,11 +101,3 @@ def run_large(source: Path | None) -> None:
     print_table(rows)
     print(f"Longest stall of the reactor: {figures['stall']:.2f} s")
     print(f"Longest garbage collection: {figures['collection']:.2f} s")
-
-
-if __name__ == "__main__":
-    if "--large" in sys.argv:
-        sys.argv.remove("--large")
-        main(run_large)
-    else:
-        main(run)

@@ -1,28 +1,72 @@
-"""A loopback proxy that plays any number of origins: siteN.example has the Nth robots.txt."""
+"""The sites that the benchmarks crawl, on loopback only, served by a process of their own."""
 
 import asyncio
+import multiprocessing
 import re
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from multiprocessing.connection import Connection
 
-_REQUEST = re.compile(rb"GET http://site(\d+)\.example(\S*)")
+# Takes a request's target, and gives the status and the body.
+Site = Callable[[bytes], Awaitable[tuple[int, bytes]]]
+
+_HEAD = b"HTTP/1.1 %d -\r\nContent-Type: text/%s; charset=utf-8\r\nContent-Length: %d\r\n\r\n"
+_PROXIED = re.compile(rb"http://site(\d+)\.example(\S*)")
+SMALL_PAGE = b"<html><p>A page</p></html>"
 
 
-def serve(files: list[bytes], parent: Connection) -> None:
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            while request := _REQUEST.match(await reader.readuntil(b"\r\n\r\n")):
-                number, kind, body = int(request[1]), b"html", b"<html><p>A page</p></html>"
-                if request[2] == b"/robots.txt":
-                    # No two origins have the same bytes, so nothing can be shared between them.
-                    kind, body = b"plain", files[number % len(files)] + b"\n# %d\n" % number
-                head = b"HTTP/1.1 200 OK\r\nContent-Type: text/%s\r\nContent-Length: %d\r\n\r\n"
-                writer.write(head % (kind, len(body)) + body)
-        except (asyncio.IncompleteReadError, ConnectionError):
-            writer.close()
+@contextmanager
+def serving(sites: list[Site | None]) -> Iterator[list[str]]:
+    """Yields the origin of each site, on an address of its own. None refuses connections."""
+    receiver, sender = multiprocessing.Pipe()
+    server = multiprocessing.Process(target=_serve, args=(sites, sender))
+    server.start()
+    sender.close()
+    try:
+        yield receiver.recv()
+    finally:
+        server.terminate()
 
+
+@contextmanager
+def proxy_for(files: list[bytes], pages: list[bytes] | None = None) -> Iterator[str]:
+    """A proxy that plays any number of origins: siteN.example has the Nth robots.txt."""
+    with serving([partial(_any_origin, files, pages or [SMALL_PAGE])]) as [address]:
+        yield address
+
+
+async def _any_origin(files: list[bytes], pages: list[bytes], url: bytes) -> tuple[int, bytes]:
+    number, path = _PROXIED.match(url).groups()
+    if path == b"/robots.txt":
+        # No two origins have the same bytes, so nothing can be shared between them.
+        return 200, files[int(number) % len(files)] + b"\n# %s\n" % number
+    if not path.startswith(b"/articles/"):
+        return 404, b""
+    return 200, pages[int(path.rpartition(b"/")[2]) % len(pages)]
+
+
+def _serve(sites: list[Site | None], parent: Connection) -> None:
     async def listen() -> None:
-        server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=1024)
-        parent.send(server.sockets[0].getsockname()[1])
-        await server.serve_forever()
+        # A socket that is bound and does not listen keeps its port, and refuses.
+        sockets = [socket.socket() for _ in sites]
+        for number, (site, bound) in enumerate(zip(sites, sockets, strict=True)):
+            bound.bind((f"127.0.{number // 250}.{number % 250 + 1}", 0))
+            if site:
+                await asyncio.start_server(partial(_answer, site), sock=bound, backlog=1024)
+        parent.send(["http://{}:{}".format(*bound.getsockname()) for bound in sockets])
+        await asyncio.Event().wait()
 
     asyncio.run(listen())
+
+
+async def _answer(site: Site, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    try:
+        while True:
+            target = (await reader.readuntil(b"\r\n\r\n")).split(maxsplit=2)[1]
+            status, body = await site(target)
+            kind = b"plain" if target.endswith(b"/robots.txt") else b"html"
+            writer.write(_HEAD % (status, kind, len(body)) + body)
+    except (asyncio.IncompleteReadError, ConnectionError):
+        writer.close()

@@ -1,5 +1,6 @@
-"""One measured crawl, in a process of its own. Takes its job and prints its figures as JSON."""
+"""One measured crawl, in a process of its own. Reads its job and prints its figures, as JSON."""
 
+import asyncio
 import gc
 import json
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from scrapy import Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import create_looping_call
 
 BEAT = 0.02
@@ -20,6 +22,10 @@ def peak_megabytes() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
+def page_url(origin: int, page: int) -> str:
+    return f"http://site{origin}.example/articles/{page}"
+
+
 class Proxy:
     """For every request: Scrapy's own middleware does not give its fetch the page's proxy."""
 
@@ -30,24 +36,74 @@ class Proxy:
 
 
 class Measured(Spider):
-    name = "measured"
+    done = 0
+
+    def figures(self) -> dict:
+        """Beside those that every crawl has."""
+        return {}
+
+    def parse(self, response):
+        self.done += 1
+
+    def queue_all(self, urls):
+        """Before the first is sent."""
+        for url in urls:
+            self.crawler.engine.crawl(Request(url, errback=self.failed))
+
+    def failed(self, failure):
+        pass
+
+
+class Steady(Measured):
+    """Crawls `pages` of each of `origins`, and queues no more than it must."""
+
+    name = "steady"
 
     async def start(self):
-        self.done, self.marks = 0, []
-        self.stall = self.collection = self.collection_began = 0.0
-        self.last_beat = time.monotonic()
-        gc.callbacks.append(self.collecting)
-        create_looping_call(self.beat).start(BEAT)
         for origin in range(self.origins):
             for page in range(self.pages):
                 # Left alone, Scrapy reads every start request into memory first.
                 if self.crawler.engine.needs_backout():
                     await self.crawler.signals.wait_for(signals.scheduler_empty)
-                url = f"http://site{origin}.example/articles/{page}"
-                yield Request(url, dont_filter=True)
+                yield Request(page_url(origin, page), dont_filter=True)
+
+    def figures(self):
+        path = self.settings["RFC9309_FETCHED_FILE"]
+        lines = Path(path).read_text().splitlines() if path and Path(path).exists() else []
+        return {"rows": sum("/articles/" in line for line in lines)}
+
+
+class Parsing(Steady):
+    name = "parsing"
 
     def parse(self, response):
-        self.done += 1
+        super().parse(response)
+        yield {
+            "title": response.css("title::text").get(),
+            "text": " ".join(response.css("article p::text").getall()),
+            "links": response.css("article a::attr(href)").getall(),
+        }
+
+    def figures(self):
+        return {"items": self.crawler.stats.get_value("item_scraped_count")}
+
+
+class Watched(Steady):
+    """Notes its costs along the way, and how long the reactor is ever kept from running."""
+
+    name = "watched"
+
+    async def start(self):
+        self.marks = []
+        self.stall = self.collection = self.collection_began = 0.0
+        self.last_beat = time.monotonic()
+        gc.callbacks.append(self.collecting)
+        create_looping_call(self.beat).start(BEAT)
+        async for request in super().start():
+            yield request
+
+    def parse(self, response):
+        super().parse(response)
         if self.done % (self.origins * self.pages // MARKS) == 0:
             self.marks.append((time.process_time(), peak_megabytes()))
 
@@ -61,19 +117,101 @@ class Measured(Spider):
         else:
             self.collection = max(self.collection, time.monotonic() - self.collection_began)
 
+    def figures(self):
+        return {"stall": self.stall, "collection": self.collection, "marks": self.marks}
+
+
+class ManyHosts(Measured):
+    """Queues one page of each of `hosts`, and stops after `sample` of them."""
+
+    name = "hosts"
+
+    async def start(self):
+        self.queue_all(page_url(host, 0) for host in range(self.hosts))
+        self.began = time.process_time()
+        return
+        yield
+
+    def parse(self, response):
+        super().parse(response)
+        if self.done == self.sample:
+            self.cpu_a_page = (time.process_time() - self.began) / self.sample
+            raise CloseSpider
+
+    def figures(self):
+        return {"cpu_a_page": self.cpu_a_page}
+
+
+class Mix(Measured):
+    """Queues `urls`, and notes when the last of those in `healthy` has come."""
+
+    name = "mix"
+
+    async def start(self):
+        self.missing, self.began = set(self.healthy), time.monotonic()
+        self.queue_all(self.urls)
+        return
+        yield
+
+    def parse(self, response):
+        super().parse(response)
+        if response.url in self.missing:
+            self.missing.remove(response.url)
+            self.healthy_seconds = time.monotonic() - self.began
+
+    def figures(self):
+        return {
+            "missing": len(self.missing),
+            "healthy_seconds": self.healthy_seconds,
+            "seconds": time.monotonic() - self.began,
+        }
+
+
+class Backlog(Measured):
+    """Queues `count` pages of one slow origin, and closes once they are where they will wait."""
+
+    name = "backlog"
+    is_ready = False
+    close_began = None
+
+    async def start(self):
+        stats, began = self.crawler.stats, time.monotonic()
+        self.queue_all(page_url(0, page) for page in range(self.count))
+        while self.sets_aside and stats.get_value("scheduler/dequeued", 0) < self.count:
+            await asyncio.sleep(0.1)
+        self.queueing, self.is_ready = time.monotonic() - began, True
+        return
+        yield
+
+    def parse(self, response):
+        super().parse(response)
+        if self.is_ready and not self.close_began:
+            self.close_began = time.monotonic()
+            raise CloseSpider
+
+    def figures(self):
+        stats = self.crawler.stats
+        left = stats.get_value("scheduler/enqueued") - stats.get_value("scheduler/dequeued")
+        return {
+            "queueing": self.queueing,
+            "closing": time.monotonic() - self.close_began,
+            "kept": left + stats.get_value("robotstxt/requeued", 0),
+        }
+
 
 def main() -> None:
-    job = json.loads(sys.argv[1])
-    Proxy.address = job.pop("proxy")
-    process = AsyncCrawlerProcess({**job.pop("settings"), "DOWNLOADER_MIDDLEWARES": {Proxy: 1}})
-    crawler = process.create_crawler(Measured)
+    job = json.loads(Path(sys.argv[1]).read_text())
+    spiders = {cls.name: cls for cls in (Steady, Parsing, Watched, ManyHosts, Mix, Backlog)}
+    settings = job.pop("settings")
+    if proxy := job.pop("proxy", None):
+        Proxy.address, settings["DOWNLOADER_MIDDLEWARES"] = proxy, {Proxy: 1}
+    process = AsyncCrawlerProcess(settings)
+    crawler = process.create_crawler(spiders[job.pop("spider")])
     process.crawl(crawler, **job)
     process.start()
-    spider = crawler.spider
-    figures = {"cpu": time.process_time(), "memory": peak_megabytes(), "pages": spider.done}
-    figures |= {"stall": spider.stall, "collection": spider.collection, "marks": spider.marks}
+    figures = {"cpu": time.process_time(), "memory": peak_megabytes(), "pages": crawler.spider.done}
     figures["files"] = crawler.stats.get_value("robotstxt/response_status_count/200")
-    print(json.dumps(figures))
+    print(json.dumps(figures | crawler.spider.figures()))
 
 
 if __name__ == "__main__":
