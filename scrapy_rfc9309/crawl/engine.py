@@ -106,6 +106,10 @@ class Engine:
     def is_in_downloader(self, request: Request) -> bool:
         return request in self.downloading or request in getattr(self.downloading, "our_own", ())
 
+    def is_in_progress(self, request: Request) -> bool:
+        assert self._engine._slot
+        return request in self._engine._slot.inprogress
+
     def downloads_from(self, host: str) -> int:
         slot = self._downloader.slots.get(host)
         return len(slot.active) if slot else 0

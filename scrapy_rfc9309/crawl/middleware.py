@@ -41,7 +41,7 @@ class RobotsTxtMiddleware:
         parts = self._parts
         visit = parts.judge.visit(request)
         if visit and (wait := parts.gate.wait_for(visit)):
-            if not (parts.scheduler and parts.scheduler.has_handed_out(request)):
+            if not (parts.scheduler and parts.scheduler.is_unchecked(request)):
                 await self._wait_here(visit, wait, request)
             elif wait := await parts.lobby.wait_briefly(request, wait):
                 parts.scheduler.expect_back(visit, wait)

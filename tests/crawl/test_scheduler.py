@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
 from scrapy.pqueues import ScrapyPriorityQueue
 
+from scrapy_rfc9309 import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.loop import sleep
 from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
 from tests.support.crawls import ROOT, RULES, Recorder, crawl, messages, until
 from tests.support.schedulers import EachUrlOnce
@@ -247,3 +250,51 @@ async def test_a_busy_host_is_stepped_over(site):
             yield Request("data:,")
 
     assert len((await crawl([], Burst)).responses) == 61
+
+
+class SlowToReturn(RobotsTxtMiddleware):
+    """Gives the engine time to look for work while a request is on its way back to us."""
+
+    async def process_request(self, request):
+        if (returned := await super().process_request(request)) is not None:
+            self._parts.engine.wake()
+            await sleep(0.1)
+        return returned
+
+
+@ensureDeferred
+async def test_a_request_on_its_way_back_counts_towards_the_cap(site):
+    spider = await crawl(
+        site(503).urls(40),
+        closing_when(lambda spider: spider.stats.get("robotstxt/waiting", 0) >= 5),
+        RFC9309_MAX_HELD=5,
+        DOWNLOADER_MIDDLEWARES={SlowToReturn: 100},
+    )
+    assert spider.stats["scheduler/dequeued"] == 5
+
+
+@ensureDeferred
+async def test_a_filter_on_request_scheduled_cannot_drop_a_request_that_has_to_wait(site):
+    web, seen = site(in_turn(503, RULES)), set()
+
+    def each_url_once(request):
+        if request.url in seen:
+            raise IgnoreRequest
+        seen.add(request.url)
+
+    await crawl(web.urls(6), on={"request_scheduled": each_url_once}, RFC9309_RETRY_DELAY=0.1)
+    assert sorted(map(web.url, web.pages)) == web.urls(6)
+
+
+@ensureDeferred
+async def test_a_scheduled_request_can_be_downloaded_again_directly(site):
+    web = site("User-agent: *\nCrawl-delay: 0.2")
+
+    class Again(Recorder):
+        async def start(self):
+            yield Request(web.url())
+            await until(lambda: self.responses)
+            await self.crawler.engine.download_async(self.responses[0].request)
+
+    await crawl([], Again)
+    assert web.pages == ["/page"] * 2

@@ -56,7 +56,7 @@ class WaitingScheduler(BaseScheduler):
         # What the engine got from us, and whether it has passed the middleware.
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
         self._from_room: dict[Request, OriginQueue] = {}  # those of them that had waited
-        self._returning: WeakKeyDictionary[Request, tuple[Visit, Wait]] = WeakKeyDictionary()
+        self._returning: dict[Request, tuple[Visit, Wait]] = {}
         self._is_backing_off = False
         self._start_urls_at = 0.0
         self._room.sync()
@@ -77,7 +77,14 @@ class WaitingScheduler(BaseScheduler):
             return True
         return self._wrapped.scheduler.enqueue_request(request)  # type: ignore[no-any-return]
 
+    def _take_in_dropped(self) -> None:
+        """A handler of `request_scheduled` may drop a returning request, as one it has seen."""
+        for request in [r for r in self._returning if not self._engine.is_in_progress(r)]:
+            self._room.add(*self._returning.pop(request))
+
     def next_request(self) -> Request | None:
+        if self._returning:
+            self._take_in_dropped()
         may_have_new = True
         for _ in range(_PORTION):
             takes_new = may_have_new and self._has_room()
@@ -129,8 +136,8 @@ class WaitingScheduler(BaseScheduler):
         if held >= limit and not self._is_backing_off:
             self._notices.backing_off()
         self._is_backing_off = held >= limit
-        unchecked = sum(self._handed_out.get(r) is False for r in self._engine.downloading)
-        return held + unchecked < limit
+        unchecked = sum(map(self.is_unchecked, self._engine.downloading))
+        return held + unchecked + len(self._returning) < limit
 
     def _ask_for_start_urls(self) -> None:
         """A RedisSpider takes start URLs only when it is told that the crawl is idle."""
@@ -147,7 +154,7 @@ class WaitingScheduler(BaseScheduler):
                 self._start_urls_at = 0.0
 
     def has_pending_requests(self) -> bool:
-        if self._lobby or not self._room.only_waits_for_resume:
+        if self._lobby or self._returning or not self._room.only_waits_for_resume:
             return True
         if self._wrapped.scheduler.has_pending_requests():
             return self._has_room()
@@ -162,10 +169,15 @@ class WaitingScheduler(BaseScheduler):
     def has_handed_out(self, request: Request) -> bool:
         return request in self._handed_out
 
+    def is_unchecked(self, request: Request) -> bool:
+        """Whether it comes from us just now, and is not downloaded again by the user's code."""
+        return self._handed_out.get(request) is False
+
     def note_passed(self, request: Request) -> None:
-        if self._max_held is not None and request in self._handed_out:
+        if request in self._handed_out:
             self._handed_out[request] = True
-            self._engine.wake()
+            if self._max_held is not None:
+                self._engine.wake()
 
     def expect_back(self, visit: Visit, wait: Wait) -> None:
         """The middleware returns this request to the engine, which will enqueue it again."""
@@ -181,6 +193,7 @@ class WaitingScheduler(BaseScheduler):
 
     def close(self, reason: str) -> Deferred[None] | None:
         try:
+            self._take_in_dropped()
             self._room.sync()
             self._put_away()
         finally:
