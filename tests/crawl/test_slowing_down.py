@@ -7,7 +7,10 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy.settings import default_settings
 
-from tests.support.crawls import RULES, Recorder, crawl, messages, until
+from scrapy_rfc9309.origins.record import DAY
+from scrapy_rfc9309.stores import open_store
+from scrapy_rfc9309.stores.protocol import Batch
+from tests.support.crawls import RULES, Recorder, crawl, messages, seed, until
 from tests.support.web import in_turn, reply
 
 WITHOUT_JITTER = (
@@ -111,3 +114,30 @@ async def test_download_delay_separates_the_fetch_from_the_first_page(site):
 
     await crawl([web.url()], Exact, on={"request_reached_downloader": reached})
     assert web.page_hits[0].at - sent[0] >= 1
+
+
+def pause_in_store(store_url, origin, seconds):
+    """As another crawl on the same store leaves it."""
+    store = open_store(store_url)
+    store.write(Batch(pauses={origin: time.time() + seconds}), time.time())
+    store.close()
+
+
+@ensureDeferred
+async def test_another_crawls_pause_is_cut_to_this_ones_limit(site, sqlite_url):
+    web, started = site(RULES), time.time()
+    pause_in_store(sqlite_url, web.origin, 600)
+    settings = {"RFC9309_STORE": sqlite_url, "RFC9309_MAX_BACKOFF": 1}
+    await crawl([web.url()], CLOSESPIDER_TIMEOUT=20, **settings)
+    assert web.pages == ["/page"]
+    assert web.page_hits[0].at - started >= 1
+
+
+@ensureDeferred
+async def test_a_pause_that_no_request_waits_for_prolongs_no_hold(site, sqlite_url):
+    known = site(503)
+    seed(sqlite_url, known.origin, (2 * DAY, RULES))
+    pause_in_store(sqlite_url, "http://elsewhere.example", 600)
+    settings = {"RFC9309_STORE": sqlite_url, "RFC9309_HOLD_TIMEOUT": 0.5}
+    spider = await crawl([known.url()], CLOSESPIDER_TIMEOUT=20, **settings)
+    assert spider.stats["finish_reason"] == "robotstxt_unreachable"

@@ -51,7 +51,8 @@ class Pacer:
         self._paces: dict[str, Pace] = {}
         self._turns: dict[str, _Turn] = {}
         self._is_listening = self._is_reading_pauses = False
-        self._forget_at = 0.0
+        self._stored_pauses: dict[str, float] = {}  # as last read
+        self._forget_at = self._awaited_until = 0.0
         if config.max_backoff:
             # A middleware comes too late: RetryMiddleware has made a 429 into a request by then.
             engine.crawler.signals.connect(self._downloaded, signals.response_downloaded)
@@ -65,8 +66,8 @@ class Pacer:
 
     @property
     def is_busy(self) -> bool:
-        now = time.monotonic()
-        return bool(self._turns) or any(pace.is_waiting(now) for pace in self._paces.values())
+        """Whether a request has a turn, or waits for a gap or a pause to end."""
+        return bool(self._turns) or time.monotonic() < self._awaited_until
 
     @property
     def downloads(self) -> int:
@@ -78,6 +79,7 @@ class Pacer:
         origin, now = visit.origin, time.monotonic()
         pace = self._paces.setdefault(origin, Pace())
         if left := pace.pause_left(now):
+            self._awaited_until = max(self._awaited_until, now + left)
             return Wait(visit.state, "pause", left, until=time.time() + left)
         turn = self._turns.get(origin)
         if not gap or (turn and turn.holder is visit.request):
@@ -85,6 +87,7 @@ class Pacer:
         if not is_next or (turn and turn.holder is not None):
             return Wait(visit.state, "pace", gap=gap)
         if left := pace.gap_left(now):
+            self._awaited_until = max(self._awaited_until, now + left)
             return Wait(visit.state, "pace", left, gap=gap)
         turn = turn or self._claim(origin, gap, now)
         if not turn.is_granted:
@@ -158,7 +161,9 @@ class Pacer:
             pauses = await self._store.pauses()
         finally:
             self._is_reading_pauses = False
-        for origin, until in pauses.items():
+        # Each only once, or one that is longer than our limit would begin again and again.
+        new, self._stored_pauses = pauses.items() - self._stored_pauses.items(), pauses
+        for origin, until in new:
             seconds = min(until - time.time(), self._backoff.longest)
             if self._paces.setdefault(origin, Pace()).pause(time.monotonic(), seconds):
                 self._recall(origin)
