@@ -47,7 +47,7 @@ _SITES_INTERVAL = 1.0
 class Parts:
     def __init__(self, crawler: Crawler, config: Config) -> None:
         if is_one_shot := in_one_shot_command():
-            config = replace(config, holding=HoldPolicy(0, 0))
+            config = replace(config, holding=HoldPolicy(0, 0), max_backoff=0)
         if config.dry_run:
             config = replace(config, max_backoff=0, max_held=None)
         self._config = config

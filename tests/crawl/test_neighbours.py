@@ -158,6 +158,8 @@ def test_fetch_and_shell_obey_and_never_hold(site, sqlite_url, command):
     assert "robots.txt is unreachable (HTTP 503)" in run(down.url()).stderr
     assert [hit.path for hit in web.hits + down.hits] == ["/robots.txt", "/page", "/robots.txt"]
     assert len(list(open_store(sqlite_url).skips())) == 2
+    busy = site(RULES, page=reply(429, "slow down", {"Retry-After": 300}))
+    assert run(busy.url()).stdout == "slow down\n"
 
 
 @ensureDeferred
