@@ -149,11 +149,12 @@ def test_a_redis_spider_takes_start_urls_while_an_origin_waits(
         redis_server.client.rpush("worker:start_urls", *(json.dumps({"url": u}) for u in urls))
 
     feed(waiting.urls(40))
-    worker(spider="redis_spider.py", RFC9309_FETCH_TIMEOUT=300, **fleet)
+    run = worker(spider="redis_spider.py", RFC9309_FETCH_TIMEOUT=300, **fleet)
     wait_until(lambda: queued(redis_server) == (0, 40 - len(waiting.pages)))
     feed(healthy.urls(100))
     wait_until(lambda: len(healthy.pages) == 100)
     assert queued(redis_server)[1] >= 39
+    assert run.log.count("Nothing left to do") <= 1  # before it took the first URLs
 
 
 def test_a_429_pauses_the_whole_fleet(site, worker, store_url):

@@ -8,3 +8,7 @@ class Fed(RedisSpider):
 
     def parse(self, response):
         pass
+
+    def spider_idle(self, spider):
+        spider.logger.info("Nothing left to do")
+        super().spider_idle()

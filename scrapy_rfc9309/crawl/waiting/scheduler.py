@@ -3,13 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.core.scheduler import BaseScheduler
-from scrapy.exceptions import DontCloseSpider
 from twisted.internet.defer import Deferred
 
 from scrapy_rfc9309.crawl.config import Config
@@ -140,7 +138,10 @@ class WaitingScheduler(BaseScheduler):
         return held + unchecked + len(self._returning) < limit
 
     def _ask_for_start_urls(self) -> None:
-        """A RedisSpider takes start URLs only when it is told that the crawl is idle."""
+        """A RedisSpider takes start URLs only when the crawl is idle.
+
+        Its `spider_idle` is left alone, since users make that close the crawl.
+        """
         spider: Any = self._engine.crawler.spider
         if not (hasattr(spider, "redis_key") and hasattr(spider, "schedule_next_requests")):
             return
@@ -148,10 +149,10 @@ class WaitingScheduler(BaseScheduler):
             return
         if len(self._engine.downloading) <= self._gate.pacer.downloads:
             self._start_urls_at = time.monotonic() + _START_URLS_INTERVAL
-            with suppress(DontCloseSpider):
-                spider.spider_idle()
+            spider.schedule_next_requests()
             if self._wrapped.scheduler.has_pending_requests():
                 self._start_urls_at = 0.0
+                spider.spider_idle_start_time = int(time.time())  # for MAX_IDLE_TIME_BEFORE_CLOSE
 
     def has_pending_requests(self) -> bool:
         if self._lobby or self._returning or not self._room.only_waits_for_resume:
