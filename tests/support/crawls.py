@@ -58,9 +58,10 @@ class Recorder(Spider):
                 yield self.prepared(step)
 
     def prepared(self, step):
+        if isinstance(step, dict):  # Scrapy 2.14 does not stay open for an item from `start`
+            return Request("data:,", lambda response: step, dont_filter=True)
         request = Request(step) if isinstance(step, str) else step
-        if isinstance(request, Request):
-            request.errback = self.failed
+        request.errback = self.failed
         return request
 
     def parse(self, response, **kwargs):
