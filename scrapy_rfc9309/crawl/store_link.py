@@ -41,6 +41,7 @@ class Found:
     body: bytes | None = None  # of the last good file, unless the caller has that version
     leased: bool = False
     leased_elsewhere: bool = False
+    was_not_due: bool = False  # so nobody asked for the lease
 
 
 class StoreLink:
@@ -95,7 +96,8 @@ class StoreLink:
             if version and version != known_version:
                 body = store.body(origin, version)
                 record = None if body is None else record
-            return Found(record, body, leased=wait == 0, leased_elsewhere=bool(wait))
+            was_not_due = bool(lease and record and wait is None and not self._failing)
+            return Found(record, body, wait == 0, bool(wait), was_not_due)
 
         return await self._ask(read, Found(), may_overtake=True)
 

@@ -27,6 +27,8 @@ _HTML = re.compile(
 )
 _AGENT_KEY = re.compile(r"user[- ]?agent *:", _ANY_CASE)
 _RULE_KEY = re.compile(r"allow *:", _ANY_CASE)
+# One by one and in one case, these are found many times as fast.
+_LOWER_CASE_KEYS = re.compile(_AGENT_KEY.pattern), re.compile(_RULE_KEY.pattern)
 _AGENT_ANYWHERE = re.compile(r"user[- ]?agent *: *([\w*-]+)", _ANY_CASE)
 _MORE_THAN_A_COMMENT = re.compile(rf"\n[{BLANKS}]*[^{BLANKS}#\n]")
 
@@ -53,12 +55,22 @@ def foreign_format(source: Source) -> Oddity | None:
         return Oddity("utf16", f"The file is UTF-16 without a byte order mark, {_NO_RULES}")
     if _BINARY.search(text):
         return Oddity("binary", f"The file is binary data instead of UTF-8 text, {_NO_RULES}")
-    if "<" in text and (found := _BR_BY_RECORD.search(text)):
+    if found := _br_by_record(text):
         return _br(source.number(found.start()))
     if found := _HTML.search(text):
         message = "The file is an HTML page that gives no rules, so everything is allowed."
         return Oddity("html", message, source.number(found.start()))
     return _all_on_one_line(source)
+
+
+def _br_by_record(text: str) -> re.Match[str] | None:
+    # Web pages are long and seldom hold a record, and the search is slow.
+    return _BR_BY_RECORD.search(text) if "<" in text and _may_hold_record(text) else None
+
+
+def _may_hold_record(text: str) -> bool:
+    lower = text.lower()
+    return any(key.search(lower) for key in _LOWER_CASE_KEYS)
 
 
 def _all_on_one_line(source: Source) -> Oddity | None:
@@ -101,9 +113,9 @@ def _in_our_groups(source: Source, selection: Selection) -> Oddity | None:
 def _in_place_of_rules(source: Source, selection: Selection, crawler: str) -> Oddity | None:
     text = source.text
     if selection.groups:  # the site gave this crawler no rules, and most likely means it
-        br = _BR_BY_RECORD.search(text) if "<" in text else None
+        br = _br_by_record(text)
         return _br(source.number(br.start())) if br else None
-    spoilt = _line_meant_for(source, crawler)
+    spoilt = _line_meant_for(source, crawler) if _may_hold_record(text) else None
     if not spoilt and any(names_in(record["value"]) for record in AGENT.finditer(text)):
         return None  # the groups are for others
     if found := foreign_format(source):

@@ -1,8 +1,8 @@
 import logging
 
 import pytest
+from scrapy.exceptions import IgnoreRequest
 
-from scrapy_rfc9309 import RobotsDisallowed
 from tests.support.crawls import Worker
 
 
@@ -20,9 +20,8 @@ def _no_unexpected_tracebacks(caplog):
         if record.exc_info and record.levelno >= logging.ERROR:
             error = record.exc_info[1]
             # Scrapy 2.14 logs a traceback for any file that a middleware refuses.
-            if (
-                record.name == "scrapy.pipelines.media"
-                and type(error.__context__) is RobotsDisallowed
+            if record.name == "scrapy.pipelines.media" and isinstance(
+                error.__context__, IgnoreRequest
             ):
                 continue
             assert "on purpose" in str(error), caplog.handler.format(record)

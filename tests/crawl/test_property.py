@@ -191,7 +191,7 @@ class Redis:
         return [pickle.loads(data)["meta"]["number"] for data in pickles]
 
 
-@pytest.fixture(params=["memory", "jobdir", "own", "redis"])
+@pytest.fixture(params=["memory", "jobdir", "own", "redis", "fleet"])
 def queue(request):
     if workers := {"redis": 1, "fleet": 2}.get(request.param):
         return Redis(request.getfixturevalue("redis_server"), workers)

@@ -173,7 +173,8 @@ class Updater:
             known = state.snapshot.record
             if not self._is_due(update, known, now := time.time()):
                 return now
-            if found.leased_elsewhere or update.is_abandoned:
+            # A fetch that fell due while the store answered has no lease yet.
+            if found.leased_elsewhere or found.was_not_due or update.is_abandoned:
                 return None
             timeout = self._hurried_timeout if hurried else None
             fetch, body = await self._fetcher.fetch(

@@ -26,6 +26,7 @@ from scrapy_rfc9309.stores.protocol import Lease
 _CLAIM_PATIENCE = 0.5
 _SHORTEST_POLL = 0.02
 _UNUSED_TURN_LASTS = 0.5
+_PAUSE_SPREADS_WITHIN = 2.0
 _FORGET_INTERVAL = 10.0
 
 
@@ -122,7 +123,9 @@ class Pacer:
                 self._end_turn(origin, turn.gap)
 
     def _end_turn(self, origin: str, gap: float) -> None:
-        self._store.release(self._turns[origin].lease, after=gap)
+        # Other workers read of a pause only a moment later, and must not have the turn until then.
+        pause = min(self._paces[origin].pause_left(time.monotonic()), _PAUSE_SPREADS_WITHIN)
+        self._store.release(self._turns[origin].lease, after=max(gap, pause))
         self._drop_turn(origin, gap)
 
     def _drop_turn(self, origin: str, next_in: float) -> None:
