@@ -1,11 +1,11 @@
 """Whom a URL is checked for: the user's crawler, or one of the well-known ones."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from scrapy_rfc9309.robots import RobotsTxt, Verdict, product_token
+from scrapy_rfc9309.robots import RobotsTxt, product_token
 from scrapy_rfc9309.usage.values import Permissions
 
 
@@ -15,9 +15,6 @@ class Agent:
     fallbacks: tuple[str, ...] = ()
     operator: str | None = None
     purpose: str | None = None
-
-    def check(self, robots: RobotsTxt, url: str) -> Verdict:
-        return robots.check(url, self.name, fallback_agents=self.fallbacks)
 
     def permissions(self, robots: RobotsTxt, url: str) -> Permissions:
         return robots.permissions(url, self.name, self.fallbacks)
@@ -32,9 +29,11 @@ def known_crawlers() -> tuple[Agent, ...]:
     )
 
 
-def known_fallbacks(name: str) -> tuple[str, ...]:
+def as_known(name: str) -> Agent:
+    """The agent, with what is known of it if it is one of the well-known crawlers."""
     token = product_token(name)
-    return next((known.fallbacks for known in known_crawlers() if known.name.lower() == token), ())
+    same = (replace(known, name=name) for known in known_crawlers() if known.name.lower() == token)
+    return next(same, Agent(name))
 
 
 def short_name(agent: str) -> str:

@@ -52,12 +52,12 @@ class Download:
     problem: str | None  # why there is no page to read
     response: Response | None
 
-    def permissions(self, in_robots_txt: Permissions, agent: str) -> Permissions:
+    def permissions(self, robots: Permissions, tdmrep: Permissions, agent: str) -> Permissions:
         assert self.response is not None
         headers = self.response.headers
         page = self.response.selector if isinstance(self.response, HtmlResponse) else None
         return page_permissions(
-            robots=in_robots_txt, headers=headers, page=page, agent=agent, now=time.time()
+            robots=robots, tdmrep=tdmrep, headers=headers, page=page, agent=agent, now=time.time()
         )
 
 

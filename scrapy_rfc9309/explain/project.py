@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scrapy_rfc9309.explain.agents import Agent, known_fallbacks
+from scrapy_rfc9309.explain.agents import Agent, as_known
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.inputs import trimmed
 from scrapy_rfc9309.origins.policy import Policy
@@ -152,7 +152,7 @@ class Project:
         name = trimmed(name)
         if self._has_settings and product_token(name) == product_token(self.agent().name):
             return self.crawling_as(name)
-        return Agent(name, known_fallbacks(name))
+        return as_known(name)
 
     def record_among(self, records: list[Record], agent: str | None = None) -> Record | None:
         """That of the agent's crawler, or by default the project's. Failing that, the newest."""

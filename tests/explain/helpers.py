@@ -96,6 +96,24 @@ def make_project(folder, **settings):
     (folder / "shop_settings.py").write_text("".join(lines))
 
 
+def crawl(folder, url, **settings):
+    """Make a project, and follow all links from the URL as its spider `shop`."""
+    usual = {"ROBOTSTXT_OBEY": True, "ADDONS": {"scrapy_rfc9309.Addon": 100}, "USER_AGENT": AGENT}
+    make_project(folder, **usual, TELNETCONSOLE_ENABLED=False, EXTENSIONS_BASE={}, **settings)
+    (folder / "spider.py").write_text(f"""
+import scrapy
+
+class Shop(scrapy.Spider):
+    name = "shop"
+    start_urls = ["{url}"]
+
+    def parse(self, response):
+        yield from response.follow_all(css="a")
+""")
+    command = [sys.executable, "-m", "scrapy", "runspider", "spider.py", "-L", "WARNING"]
+    subprocess.run(command, cwd=folder, env=environment(), check=True)
+
+
 class Past:
     """Writes to a store what crawls would have, some seconds ago."""
 

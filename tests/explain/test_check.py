@@ -94,6 +94,11 @@ def test_names_what_is_wrong_with_a_list(check, saved, complaint):
     assert complaint in check("-", stdin=saved).complaint
 
 
+def test_a_url_is_shown_in_letters_where_the_output_can_hold_them(check):
+    assert " /caf\xe9 " in check("/caf%C3%A9").out
+    assert " /caf%C3%A9 " in check("/caf%C3%A9", PYTHONIOENCODING="ascii").out
+
+
 def test_a_comma_or_semicolon_can_be_part_of_a_listed_url(check):
     urls = ["/news/0,1518,77.html", "/a.jsp;jsessionid=1", "/map?at=52.5,13.4", "/plain"]
     assert [row["url"] for row in check("-", "--json", stdin="\n".join(urls).encode()).json] == urls

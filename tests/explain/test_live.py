@@ -52,7 +52,7 @@ def test_a_bare_host_is_asked_over_tls_whose_failure_is_given_in_plain_words(cli
         out = cli("check", secure.url("/cart").removeprefix("https://"), outdated.url()).out
     forbidden, failed = out.splitlines()
     assert forbidden.startswith(f"disallowed  {secure.origin}/cart")
-    assert failed.endswith("(no secure connection could be made: TLS failed)")
+    assert failed.endswith("(the secure (TLS) connection failed)")
 
 
 def test_the_server_that_failed_after_a_redirect_is_the_one_blamed(cli, site):

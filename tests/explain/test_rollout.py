@@ -3,8 +3,8 @@
 import pytest
 
 from scrapy_rfc9309.stores.protocol import DryRunPace
-from tests.explain.helpers import RULES, make_project
-from tests.support.web import redirect
+from tests.explain.helpers import RULES, crawl, make_project
+from tests.support.web import redirect, reply
 
 SHOP, NEWS = "https://shop.example", "https://news.example"
 
@@ -44,7 +44,7 @@ def test_the_report_says_what_switching_on_would_change(stored, tmp_path):
     stored("report", "--html", "report.html")
     for shown in (stored("report").out, (tmp_path / "report.html").read_text(encoding="utf-8")):
         assert "2 pages lost: line 7" in shown
-        assert "1,081 pages at 10 s apart would take 3 h" in shown
+        assert "1,081 pages at 10 s apart would take at least 3 h" in shown
         assert "A dry run stops nothing." in shown
 
 
@@ -91,3 +91,48 @@ def test_a_mistake_in_the_entries_stops_a_command_before_it_fetches(cli, site, t
     make_project(tmp_path, RFC9309_SITES={shop.origin: {"blok": True}})
     assert "'blok' is unknown" in cli("check", shop.url()).complaint
     assert shop.hits == []
+
+
+def test_a_real_dry_run_loses_only_what_scrapy_does_not_drop_already(cli, site, tmp_path):
+    rules = "User-agent: *\nDisallow: /private/\nContent-Usage: /paid ai-use=n\n"
+    shop = site(rules, page='<html><a href="/private/a">a</a><a href="/paid">b</a></html>')
+    crawl(tmp_path, shop.url("/"), RFC9309_DRY_RUN=True, RFC9309_PURPOSE="ai-input")
+    assert shop.pages == ["/", "/paid"]
+    [change] = cli("report", "--json").json["dry_run"]["origins"]
+    assert [lost["example"]["url"] for lost in change["lost"]] == [shop.url("/paid")]
+    assert "Scrapy's own middleware did drop it" in cli("why", shop.url("/private/a")).out
+    assert cli("skipped", "--urls").out == ""
+
+
+def test_explains_each_cause_that_a_real_crawl_records(cli, site, tmp_path):
+    gone, html = site(RULES), {"Content-Type": "text/html"}
+    links = "".join(f'<a href="{url}">a</a>' for url in ("/paid", "/noai", "/end", gone.url()))
+    routes = {
+        "/": reply(200, links, html),
+        "/noai": reply(200, "", html | {"X-Robots-Tag": "noai"}),
+        "/end": reply(200, '<meta name="robots" content="nofollow"><a href="/beyond">a</a>', html),
+        "/.well-known/tdmrep.json": '[{"location": "/paid", "tdm-reservation": 1}]',
+    }
+    shop = site(RULES, routes)
+    sites = {gone.origin: {"block": True, "note": "takedown"}}
+    crawl(
+        tmp_path,
+        shop.url("/"),
+        RFC9309_PURPOSE="ai-train",
+        RFC9309_OBEY_NOFOLLOW=True,
+        RFC9309_SITES=sites,
+    )
+    urls = [*map(shop.url, ("/paid", "/noai", "/beyond")), gone.url()]
+    found = [one["skips"][0] for one in cli("why", *urls, "--json").json]
+    assert [skip["cause"] for skip in found] == ["usage", "usage_fetched", "nofollow", "blocked"]
+    assert [skip["fetched"] for skip in found] == [
+        path in shop.pages for path in ("/paid", "/noai", "/beyond", "/page")
+    ]
+    out = cli("why", *urls).out
+    for statement in ("tdm-reservation", "X-Robots-Tag: noai", 'content="nofollow"', "takedown"):
+        assert statement in out
+
+    verdicts = cli("check", *urls[:3], "--page", "--json").json
+    assert [row["allowed"] for row in verdicts] == [False, False, True]
+    assert "/paid" not in shop.pages
+    assert gone.hits == []

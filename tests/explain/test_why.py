@@ -1,13 +1,12 @@
 import os
 import subprocess
-import sys
 
 import pytest
 
 from scrapy_rfc9309.origins.record import DAY, HOUR
 from scrapy_rfc9309.origins.wording import iso_time
 from scrapy_rfc9309.usage.values import Statement
-from tests.explain.helpers import COMMAND, RULES, Past, environment, make_project, run
+from tests.explain.helpers import COMMAND, RULES, Past, crawl, environment, make_project, run
 
 SHOP = "https://shop.example"
 
@@ -19,26 +18,7 @@ def why(cli, past):
 
 def test_explains_a_real_crawl_after_the_site_has_changed(cli, site, tmp_path):
     shop = site(RULES, page='<html><a href="/private/a">a</a></html>')
-    make_project(
-        tmp_path,
-        ROBOTSTXT_OBEY=True,
-        ADDONS={"scrapy_rfc9309.Addon": 100},
-        USER_AGENT="owlbot/2.0",
-        TELNETCONSOLE_ENABLED=False,
-        EXTENSIONS_BASE={},
-    )
-    (tmp_path / "spider.py").write_text(f"""
-import scrapy
-
-class Shop(scrapy.Spider):
-    name = "shop"
-    start_urls = ["{shop.url("/")}"]
-
-    def parse(self, response):
-        yield from response.follow_all(css="a")
-""")
-    crawl = [sys.executable, "-m", "scrapy", "runspider", "spider.py", "-L", "WARNING"]
-    subprocess.run(crawl, cwd=tmp_path, env=environment(), check=True)
+    crawl(tmp_path, shop.url("/"))
     assert shop.pages == ["/"]
 
     shop.robots = "User-agent: *\nDisallow: /cart\n"

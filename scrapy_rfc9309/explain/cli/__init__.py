@@ -1,8 +1,10 @@
 """The `scrapy-rfc9309` command. Scrapy, Twisted and Jinja2 load only when they are needed."""
 
+import codecs
 import io
 import sys
 from typing import NoReturn
+from urllib.parse import quote
 
 import click
 
@@ -28,7 +30,8 @@ def cli() -> None:
 
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        codecs.register_error("as in a URL", _escape)
+        sys.stdout.reconfigure(errors="as in a URL")
     status = 2
     try:
         status = cli.main(prog_name=_NAME, standalone_mode=False)
@@ -43,6 +46,12 @@ def main() -> NoReturn:
     except Exception as error:  # Python's own exit status, 1, would read as "disallowed"
         _complain(error)
     sys.exit(status)
+
+
+def _escape(error: UnicodeError) -> tuple[str, int]:
+    """Where the output cannot hold a letter, a URL or a rule still means the same."""
+    assert isinstance(error, UnicodeEncodeError)
+    return quote(error.object[error.start : error.end], errors="replace"), error.end
 
 
 def _complain(error: Exception) -> None:

@@ -184,7 +184,7 @@ def _print_notes(answers: list[Answer], file: str | None, guessed: set[str], pac
         told = [] if answer.decision.basis == "site_rule" else answer.notes.warnings
         if fetch and fetch.version and fetch.redirected_to:
             told.insert(0, f"Its rules come from {words.in_letters(fetch.redirected_to)}.")
-        if fetch and answer.agent.operator:
+        if fetch and fetch.agent != answer.agent.name:
             told.append(f"Fetched as {short_name(fetch.agent)}. Others may be sent another file.")
         if fetch and origin in guessed:
             told += words.plain_http_hint(origin, fetch)

@@ -119,7 +119,8 @@ def _heading(skip: Skip) -> tuple[str, str, str]:
             ": Scrapy's own middleware dropped it, and we would have fetched it",
             "allowed",
         )
-    return "Dry run", ": it would have been skipped", "stopped"
+    anyway = ", and Scrapy's own middleware did drop it" if skip.dropped_anyway else ""
+    return "Dry run", f": it would have been skipped{anyway}", "stopped"
 
 
 def _of_newest(recorded: Recorded, newest: Answer, now: float) -> str:

@@ -11,6 +11,7 @@ from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.reading import Answer, Page, Reading
 from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.usage.tdmrep import TDMREP_PATH, TdmRep
 
 if TYPE_CHECKING:
     from scrapy_rfc9309.explain.live import Download, Live
@@ -69,8 +70,8 @@ class Checker:
                 for agent in agents:
                     reading, said = await visit.reading(url, asker, agent), None
                     if page and download:
-                        in_file = (await visit.reading(page.url, asker, agent)).answer(page.url)
-                        said = download.permissions(in_file.permissions, agent.name)
+                        there = await visit.reading(page.url, asker, agent)
+                        said = download.permissions(*there.said_of(page.url), agent.name)
                     found[agent] = replace(reading.answer(url, said), page=page)
             self.answers[url] = [found[agent] for agent in [*self._named, *self._known] or [own]]
             self._advance(1)
@@ -100,6 +101,11 @@ class _Visit:
                     self._fetched[origin, asker] = Reading.just_fetched(project, asker, *result)
                 reading = replace(self._fetched[origin, asker], agent=agent, site=site)
             self._readings[origin, asker, agent] = reading
+            if agent == asker and "ai-train" in project.purposes and not reading.overruled:
+                _, download = await self.page(origin + TDMREP_PATH, agent)
+                if download and download.response:
+                    tdmrep = TdmRep.parse(download.response.body)
+                    self._readings[origin, asker, agent] = replace(reading, tdmrep=tdmrep)
         return self._readings[origin, asker, agent]
 
     async def page(self, url: str, agent: Agent) -> "tuple[Page, Download | None]":

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.reading import NO_RULES
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.tallies import (
     Tallies,
@@ -19,6 +18,7 @@ from scrapy_rfc9309.explain.report.tallies import (
 from scrapy_rfc9309.explain.report.uses import Use, terms_in, uses_across
 from scrapy_rfc9309.explain.report.versions import Version, versions_of
 from scrapy_rfc9309.origins.decision import Skip
+from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.robots import Finding, RobotsTxt
 from scrapy_rfc9309.stores.protocol import Store
 

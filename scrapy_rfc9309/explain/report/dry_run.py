@@ -39,7 +39,7 @@ class Change:
             told.append(f"{_pages(self.gained)} gained, which Scrapy's middleware dropped")
         if self.pace and self.paced_seconds is not None:
             pages, took = _pages(self.pace.pages), duration(self.paced_seconds)
-            told.append(f"{pages} at {self.pace.gap:g} s apart would take {took}")
+            told.append(f"{pages} at {self.pace.gap:g} s apart would take at least {took}")
         return told
 
 
@@ -50,8 +50,10 @@ class DryRun:
 
     @property
     def notes(self) -> list[str]:
-        more = f"{counted(self.left_out, 'more origin')} with smaller changes left out."
+        more = f"{counted(self.left_out, 'more origin')} left out, with fewer records."
         urls = "To list the pages: scrapy-rfc9309 skipped --cause dry_run --urls"
+        if not self.changes:
+            return ["Nothing, by the records that are kept."]
         return [more, urls] if self.left_out else [urls]
 
 
@@ -63,21 +65,27 @@ def dry_run_of(store: Store, usages: list[Usage], limit: int) -> DryRun | None:
     paces = {pace.origin: pace for pace in store.dry_run_paces() if pace.origin in records}
     changed = [origin for origin, count in records.most_common() if count]
     slowest = sorted(paces, key=lambda origin: -paces[origin].pages * paces[origin].gap)
-    shown = dict.fromkeys([*changed[: limit or None], *slowest[: limit or None]])
-    changes = [_change(store, origin, paces.get(origin)) for origin in shown]
-    changes = [change for change in changes if change.lines]  # counts outlive expired records
-    return DryRun(changes, len({*changed, *slowest}) - len(shown)) if changes else None
+    examined: dict[str, Change] = {}
+    for ranked in (changed, slowest):
+        found = 0
+        for origin in ranked:
+            examined[origin] = _change(store, origin, paces.get(origin))
+            found += bool(examined[origin].lines)  # Scrapy may have dropped the very same pages
+            if limit and found == limit:
+                break
+    changes = [change for change in examined.values() if change.lines]
+    return DryRun(changes, len({*changed, *slowest}) - len(examined)) if examined else None
 
 
 def _change(store: Store, origin: str, pace: DryRunPace | None) -> Change:
     lost, stopped, gained = Tallies(), 0, 0
     for skip, count in store.skip_counts(origin):
         decision = skip.decision
-        if skip.cause != "dry_run":
+        if skip.cause != "dry_run" or skip.dropped_anyway:  # the latter changes nothing
             continue
         if decision.allowed:
             gained += count
-        elif decision.basis == "stopped":
+        elif decision.verdict is None and decision.refusal is None:
             stopped += count
         else:
             lost.add(skip, count)

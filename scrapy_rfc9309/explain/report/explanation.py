@@ -7,11 +7,12 @@ from w3lib.url import safe_url_string
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.reading import NO_RULES, Answer, Reading, stored_file
+from scrapy_rfc9309.explain.report.reading import Answer, Reading, stored_file
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.words import in_letters, local_time
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Record, Trouble
+from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.timeline import Unknown, in_force
 from scrapy_rfc9309.robots import RobotsTxt, product_token
 from scrapy_rfc9309.stores.protocol import Store

@@ -8,10 +8,11 @@ from functools import cached_property
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.reading import NO_RULES, overrules
+from scrapy_rfc9309.explain.report.reading import overrules
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.words import OUTCOMES, counted, in_letters
 from scrapy_rfc9309.origins.record import DAY
+from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.wording import quoted
 from scrapy_rfc9309.stores.protocol import Store, Usage
 

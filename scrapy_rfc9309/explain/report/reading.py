@@ -2,23 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.pace import Pace, pace_of
-from scrapy_rfc9309.origins.decision import Decision, decide
+from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.oddities import oddity_of
 from scrapy_rfc9309.origins.policy import Basis
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 from scrapy_rfc9309.origins.timeline import uses_copy
 from scrapy_rfc9309.origins.wording import site_grounds, statement_grounds, verdict_grounds
 from scrapy_rfc9309.robots import Oddity, RobotsTxt
 from scrapy_rfc9309.stores.protocol import Store, StoreError
-from scrapy_rfc9309.usage.values import Permissions, refusal
+from scrapy_rfc9309.usage.tally import Tally
+from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, refusal
 
-NO_RULES = RobotsTxt.parse(b"")
+if TYPE_CHECKING:
+    from scrapy_rfc9309.usage.tdmrep import TdmRep
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,11 +90,18 @@ class Reading:
     record: Record | None = None
     basis: Basis = "fresh"
     site: SiteRule | None = None
+    tdmrep: "TdmRep | None" = None
 
     @classmethod
     def just_fetched(cls, project: Project, agent: Agent, record: Record, body: bytes) -> "Reading":
         basis = project.policy.basis(record, record.last_attempt.at)
         return cls(project, agent, RobotsTxt.parse(body), record.origin, record, basis)
+
+    def said_of(self, url: str) -> tuple[Permissions, Permissions]:
+        """What robots.txt and tdmrep.json say about use."""
+        robots = self.robots if uses_copy(self.basis) and not self.overruled else NO_RULES
+        in_tdmrep = self.tdmrep.permissions(url) if self.tdmrep else NOTHING_SAID
+        return self.agent.permissions(robots, url), in_tdmrep
 
     @property
     def overruled(self) -> bool:
@@ -111,23 +122,28 @@ class Reading:
         """For a file that the user gave, one that stands in."""
         return self.record.last_good if self.record else Fetch("fetched", 0)
 
-    def answer(self, url: str, said: Permissions | None = None) -> Answer:
-        """`said` is what the site says about use, if more than robots.txt has been read."""
+    def answer(self, url: str, on_page: Permissions | None = None) -> Answer:
+        """`on_page` is all that the site says about use, if the page has been read."""
         basis, record = ("site_rule", None) if self.overruled else (self.basis, self.record)
         fetch = None
         if record:
             fetch = record.last_good if uses_copy(basis) else record.last_attempt
         if fetch and fetch.version and self.robots is NO_RULES:
             raise StoreError(f"the store has lost that robots.txt of {self.origin}")
-        robots = self.robots if uses_copy(basis) else NO_RULES
-        verdict = None if basis in ("stopped", "site_rule") else self.agent.check(robots, url)
-        decision = decide(url, self.agent.name, self.origin, record, basis, verdict)
-        said = said or self.agent.permissions(robots, url)
-        refused = None
-        if verdict is not None and verdict.allowed and not self.agent.operator:
-            refused = refusal(said, self.project.purposes)
-        decision = replace(decision, site=self.site, refusal=refused)
-        return Answer(decision, self.agent, fetch, self.notes, said)
+        agent, snapshot = self.agent, Snapshot(self.origin, basis, record, self.robots)
+        purposes = () if agent.operator or self.overruled else self.project.purposes
+        case = Case(
+            url, agent.name, snapshot, agent.fallbacks, self.site, None, purposes, self.tdmrep
+        )
+        decision = case.decide()
+        if on_page is None:
+            said = Tally()
+            for permissions in self.said_of(url):
+                said.add_all(permissions)
+            return Answer(decision, agent, fetch, self.notes, said.permissions())
+        if decision.allowed:
+            decision = replace(decision, refusal=refusal(on_page, purposes))
+        return Answer(decision, agent, fetch, self.notes, on_page)
 
 
 def overrules(site: SiteRule | None) -> bool:

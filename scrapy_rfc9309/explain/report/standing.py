@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.outage import outage_in_words
-from scrapy_rfc9309.explain.report.reading import NO_RULES, Notes, Reading, stored_file
+from scrapy_rfc9309.explain.report.reading import Notes, Reading, stored_file
 from scrapy_rfc9309.explain.report.words import OUTCOMES
 from scrapy_rfc9309.origins.policy import Basis
 from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.stores.protocol import Store
 
 _STATUSES = OUTCOMES | {"blocked": "Blocked", "exempt": "Exempt", "unasked": "Not fetched"}

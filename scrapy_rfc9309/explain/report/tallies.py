@@ -32,6 +32,8 @@ class Tally:
         else:
             stopped = skip.cause == "dry_run" and not decision.allowed
             return f"{what}: robots.txt was unreachable" if stopped else what
+        if skip.dropped_anyway:
+            return f"{why}; Scrapy's middleware dropped these too"
         return why if skip.cause in ("disallowed", "dry_run") else f"{what}: {why}"
 
 
@@ -47,7 +49,7 @@ class Tallies:
     def add(self, skip: Skip, count: int = 1) -> None:
         decision, refusal = skip.decision, skip.decision.refusal
         said = refusal is not None and (refusal.source, refusal.text)
-        kind = skip.cause, decision.allowed, rule_of(skip), said
+        kind = skip.cause, decision.allowed, skip.dropped_anyway, rule_of(skip), said
         tally = self._kinds.setdefault(kind, Tally(skip))
         tally.count += count
         self.total += count

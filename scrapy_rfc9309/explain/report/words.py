@@ -14,8 +14,8 @@ OUTCOMES = {"fetched": "Fetched", "missing": "Not found", "unreachable": "Unreac
 TROUBLES: dict[Trouble | None, str] = {
     "dns": "the host name was not found in DNS",
     "refused": "the connection was refused",
-    "tls": "no secure connection could be made: TLS failed",
-    "timeout": "timed out waiting for an answer",
+    "tls": "the secure (TLS) connection failed",
+    "timeout": "the request timed out",
     "reset": "the connection broke off",
     "proxy": "the proxy or fetch service failed",
 }
