@@ -9,7 +9,7 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
 from scrapy_rfc9309.crawl.components import entries
-from scrapy_rfc9309.crawl.config import is_dry_run
+from scrapy_rfc9309.crawl.config import is_dry_run, obeys_nofollow
 from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
 from scrapy_rfc9309.crawl.set_up import USAGE_MIDDLEWARE
 from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
@@ -36,7 +36,7 @@ class Addon:
                 _speed_up_priority_queue(settings)
         if not ours:
             _put(middlewares, "scrapy_rfc9309.RobotsTxtMiddleware", position)
-        if settings.get("RFC9309_PURPOSE") or settings.get("RFC9309_OBEY_NOFOLLOW"):
+        if settings.get("RFC9309_PURPOSE") or obeys_nofollow(settings):
             _add_usage_middleware(settings["SPIDER_MIDDLEWARES"])
 
 

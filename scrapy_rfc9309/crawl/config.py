@@ -86,7 +86,7 @@ class Config:
             dry_run=is_dry_run(settings),
             fetched_file=read.export_path("FETCHED_FILE"),
             purpose=read.purposes("PURPOSE"),
-            obey_nofollow=read.switch("OBEY_NOFOLLOW", False),
+            obey_nofollow=obeys_nofollow(settings),
         )
 
     def __post_init__(self) -> None:
@@ -96,6 +96,10 @@ class Config:
 
 def is_dry_run(settings: BaseSettings) -> bool:
     return _Reader(settings).switch("DRY_RUN", False)
+
+
+def obeys_nofollow(settings: BaseSettings) -> bool:
+    return _Reader(settings).switch("OBEY_NOFOLLOW", False)
 
 
 def is_switched_on(settings: BaseSettings) -> bool:

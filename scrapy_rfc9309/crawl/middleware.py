@@ -11,7 +11,7 @@ from scrapy_rfc9309.crawl import proof
 from scrapy_rfc9309.crawl.browser import Documents
 from scrapy_rfc9309.crawl.config import Config, is_switched_on
 from scrapy_rfc9309.crawl.engine import FETCH_KEY, Recalled
-from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, UsageRefused, refusal_for
+from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, refusal_for
 from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.recording.skips import cause_of
@@ -111,12 +111,12 @@ class RobotsTxtMiddleware:
         parts = self._parts
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
+        if response.request is not None and (case := proof.cases.get(request)):
+            proof.cases[response.request] = case  # a middleware may have put another in its place
         if parts.uses and (case := proof.cases.get(request)):
-            refused = parts.uses.read(request, response, case)
-            # No callback's output can be dropped for a media file, so it is not handed over.
             is_direct = not (parts.scheduler and parts.scheduler.has_handed_out(request))
-            if refused is not None and is_direct:
-                raise UsageRefused(refused)
+            if is_direct:
+                parts.uses.check_direct(request, response, case)
         return response
 
     async def _check_landing(self, request: Request, response: Response) -> None:

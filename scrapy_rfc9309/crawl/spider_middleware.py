@@ -17,10 +17,16 @@ class UsageMiddleware(BaseSpiderMiddleware):
         middleware = self.crawler.get_downloader_middleware(RobotsTxtMiddleware)
         return middleware._parts.uses if middleware else None
 
+    def process_spider_input(self, response: Response) -> None:
+        if self._uses:
+            self._uses.take_in(response)
+
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
-        if response is None or self._uses is None or self._uses.lets_through(item, response):
+        if item is None or response is None or self._uses is None:
             return item
-        return None
+        return item if self._uses.keeps_item(response) else None
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        return request if self.get_processed_item(request, response) is request else None
+        if response is None or self._uses is None:
+            return request
+        return request if self._uses.keeps_request(request, response) else None

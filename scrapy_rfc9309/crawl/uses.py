@@ -1,27 +1,39 @@
 """Obeying what a fetched page says about its use, in its headers and tags."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
 
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.exceptions import UsageRefused
 from scrapy_rfc9309.crawl.judge import Judge
-from scrapy_rfc9309.crawl.proof import permissions_in
+from scrapy_rfc9309.crawl.proof import case_of, permissions_in
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
-from scrapy_rfc9309.crawl.recording.skips import Skips
+from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
+from scrapy_rfc9309.crawl.recording.skips import Skips, cause_of
 from scrapy_rfc9309.origins.decision import Cause, Decision
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.usage.values import Statement, refusal
 
 
-@dataclass(frozen=True, slots=True)
-class _Refusals:
-    of_purpose: Statement | None
-    of_links: Statement | None
+@dataclass(slots=True)
+class _Page:
+    """One that refuses the purpose, or that its links be followed."""
+
+    request: Request
+    case: Case
+    against_purpose: Statement | None
+    against_links: Statement | None
+    is_recorded: bool = False
+
+    @property
+    def decision(self) -> Decision:
+        return replace(self.case.decide(), refusal=self.against_purpose)
 
 
 class Uses:
@@ -33,50 +45,102 @@ class Uses:
         self._judge = judge
         self._skips = skips
         self._dry_run = dry_run
-        self._refusing: WeakKeyDictionary[Request, _Refusals] = WeakKeyDictionary()
+        self._refusing: WeakKeyDictionary[Response, _Page] = WeakKeyDictionary()
+        self._met = FirstTimes()
 
-    def read(self, request: Request, response: Response, case: Case) -> Decision | None:
-        """Take in what a page says. Returns the decision if it is not to be used."""
-        self._refusing.pop(request, None)
+    def check_direct(self, request: Request, response: Response, case: Case) -> None:
+        """For a response that goes to no callback, such as a media file. Raises UsageRefused."""
+        page = self._read(request, response, case)
+        if page and page.against_purpose is not None:
+            self._record_page(page)
+            if not self._dry_run:
+                raise UsageRefused(page.decision)
+
+    def take_in(self, response: Response) -> None:
+        """For a response as the spider gets it, which a downloader middleware may have made."""
+        request = response.request
+        assert request
+        if self._obeys_nofollow:
+            self._met.is_new(_target(request))
+        case = case_of(response) or self._case(request)
+        if case and (page := self._read(request, response, case)):
+            self._refusing[response] = page
+            # Error pages often say noindex, which is worth a record only if it costs an item.
+            if page.against_purpose is not None and 200 <= response.status < 300:
+                self._record_page(page)
+
+    def keeps_item(self, response: Response) -> bool:
+        page = self._refusing.get(response)
+        if page is None or page.against_purpose is None:
+            return True
+        self._record_page(page)
+        if not self._dry_run:
+            self._engine.stats.inc_value("robotstxt/usage/items_dropped")
+        return self._dry_run is not None
+
+    def keeps_request(self, request: Request, response: Response) -> bool:
+        if not self._obeys_nofollow:
+            return True
+        is_new = self._met.is_new(_target(request))
+        page = self._refusing.get(response)
+        if page is None or page.against_links is None:
+            return True
+        is_retry = request.dont_filter and _target(request) == _target(page.request)
+        if is_retry or (case := self._case(request)) is None:
+            return True
+        # What Scrapy would filter anyway is no loss, and its record would replace a truer one.
+        if request.dont_filter or (is_new and not self._is_offsite(request)):
+            self._record_link(request, case.decide(), page.against_links)
+        return self._dry_run is not None
+
+    def _case(self, request: Request) -> Case | None:
+        try:
+            visit = self._judge.visit(request)
+        except ValueError:  # the downloader will fail it
+            return None
+        return self._judge.case(visit) if visit else None
+
+    def _read(self, request: Request, response: Response, case: Case) -> _Page | None:
         if case.snapshot.basis == "site_rule":
             return None
         permissions = permissions_in(response, case.agent, case)
         for source in permissions.ignored:
             self._engine.stats.inc_value(f"robotstxt/usage/ignored/{source}")
-        refused, follow = refusal(permissions, case.purposes), permissions.follow
-        of_links = follow if self._obeys_nofollow and follow is not None and not follow else None
-        if refused is None and of_links is None:
+        against_purpose = refusal(permissions, case.purposes)
+        against_links = permissions.follow if self._obeys_nofollow else None
+        if against_purpose is None and against_links is None:
             return None
-        self._refusing[response.request or request] = _Refusals(refused, of_links)
-        if refused is None or not case.is_allowed():  # a dry run has recorded the latter
-            return None
-        decision = replace(case.decide(), refusal=refused)
-        if 200 <= response.status < 300:  # error pages often say noindex, and cost nothing
-            self._record(request, decision, "usage_fetched")
-        return None if self._dry_run else decision
+        # A dry run has a record already if it let the request pass against the rules.
+        is_recorded = self._dry_run is not None and not case.is_allowed()
+        return _Page(request, case, against_purpose, against_links, is_recorded)
 
-    def lets_through(self, output: Any, response: Response) -> bool:
-        """Whether an item or request that a callback made of `response` goes on."""
-        refusals = None if response.request is None else self._refusing.get(response.request)
-        if refusals is None or output is None:
-            return True
-        if not isinstance(output, Request):
-            if refusals.of_purpose is None or self._dry_run:
-                return True
-            self._engine.stats.inc_value("robotstxt/usage/items_dropped")
+    @cached_property
+    def _offsite(self) -> OffsiteMiddleware | None:
+        return self._engine.crawler.get_downloader_middleware(OffsiteMiddleware)
+
+    def _is_offsite(self, request: Request) -> bool:
+        spider = self._engine.crawler.spider
+        assert spider
+        if self._offsite is None or request.meta.get("allow_offsite"):
             return False
-        try:
-            visit = None if refusals.of_links is None else self._judge.visit(output)
-        except ValueError:  # the downloader will fail it
-            return True
-        if visit is None:
-            return True
-        decision = replace(self._judge.case(visit).decide(), refusal=refusals.of_links)
-        self._record(output, decision, "nofollow")
-        return self._dry_run is not None
+        return not self._offsite.should_follow(request, spider)
+
+    def _record_page(self, page: _Page) -> None:
+        if not page.is_recorded:
+            page.is_recorded = True
+            self._record(page.request, page.decision, "usage_fetched")
+
+    def _record_link(self, request: Request, decision: Decision, nofollow: Statement) -> None:
+        if self._dry_run and not decision and cause_of(decision) != "unreachable":
+            return  # it goes on to the downloader, where that refusal is recorded
+        self._record(request, replace(decision, refusal=nofollow), "nofollow")
 
     def _record(self, request: Request, decision: Decision, cause: Cause) -> None:
         if self._dry_run:
             self._dry_run.would_skip(request, decision, cause)
         else:
             self._skips.add(request, decision, cause)
+
+
+def _target(request: Request) -> tuple[str, str, bytes]:
+    return request.method, request.url.partition("#")[0], request.body

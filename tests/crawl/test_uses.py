@@ -6,17 +6,21 @@ from pathlib import Path
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
+from scrapy.downloadermiddlewares.retry import get_retry_request
+from scrapy.http import HtmlResponse
 
-from scrapy_rfc9309 import UsageRefused, permissions_of
+from scrapy_rfc9309 import UsageRefused, decision_of, permissions_of
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, Recorder, crawl, messages
-from tests.support.web import hang, reply
+from tests.support.web import hang, in_turn, reply
 
 TDMREP = "/.well-known/tdmrep.json"
 RESERVED = json.dumps(
     [{"location": "/no", "tdm-reservation": 1, "tdm-policy": "https://t.example/"}]
 )
 FEED = {"FEEDS": {"items.jsonl": {"format": "jsonlines", "store_empty": True}}}
+NONE = '<meta name="robots" content="none">'
+STRICT = {"RFC9309_PURPOSE": "search", "RFC9309_OBEY_NOFOLLOW": True, **FEED}
 TRAINING = {"RFC9309_PURPOSE": "ai-train", **FEED}
 
 
@@ -27,9 +31,9 @@ class Collector(Recorder):
         yield from response.follow_all(css="a")
 
 
-def page(head="", headers=None):
+def page(head="", headers=None, status=200):
     html = f'<html><head>{head}</head><body><a href="/linked">link</a></body></html>'
-    return reply(200, html, {"Content-Type": "text/html", **(headers or {})})
+    return reply(status, html, {"Content-Type": "text/html", **(headers or {})})
 
 
 def exported():
@@ -207,3 +211,67 @@ async def test_a_site_that_is_exempt_is_exempt_from_its_statements_too(site):
 async def test_a_purpose_that_would_not_be_kept_stops_the_start(settings):
     with pytest.raises(ValueError, match=r"^RFC9309_PURPOSE "):
         await crawl([], **settings)
+
+
+@ensureDeferred
+async def test_an_error_page_may_be_tried_again_and_is_recorded_if_it_costs_an_item(site):
+    class Retrying(Collector):
+        def failed(self, failure):
+            if failure.value.response.status == 403:
+                yield get_retry_request(failure.request, spider=self)
+            else:
+                yield {"path": "an error page"}
+
+    routes = {"/busy": in_turn(page(NONE, status=403), "no links"), "/gone": page(NONE, status=404)}
+    web = site(RULES, routes)
+    spider = await crawl(map(web.url, routes), Retrying, **STRICT)
+    assert exported() == ["/busy"]
+    assert [(cause, d.url) for cause, d in spider.skips] == [("usage_fetched", web.url("/gone"))]
+
+
+class SwapsTheRequest:
+    def process_response(self, request, response):
+        return response.replace(request=request.copy())
+
+
+class AnswersItself:
+    def process_request(self, request):
+        return HtmlResponse(request.url, body=NONE.encode()) if "/no" in request.url else None
+
+
+@pytest.mark.parametrize("position", [50, 500], ids=["outside ours", "inside ours"])
+@pytest.mark.parametrize("middleware", [SwapsTheRequest, AnswersItself])
+@ensureDeferred
+async def test_a_response_that_a_middleware_made_is_obeyed_too(site, middleware, position):
+    web = site(RULES, page=page(NONE))
+    middlewares = {middleware: position}
+    spider = await crawl([web.url("/no")], Collector, DOWNLOADER_MIDDLEWARES=middlewares, **STRICT)
+    assert (exported(), spider.skips[0][0]) == ([], "usage_fetched")
+    assert "/linked" not in web.pages
+    assert position == 50 or decision_of(spider.responses[0]).allowed
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@ensureDeferred
+async def test_nofollow_records_only_the_links_that_it_costs(site, sqlite_url, dry_run):
+    class OnOneHost(Collector):
+        allowed_domains = ("127.0.0.1",)
+
+    def linking(*links):
+        return "".join(f'<a href="{link}">link</a>' for link in links)
+
+    offsite = site().url().replace("127.0.0.1", "localhost")
+    menu = page(NONE + linking("/", "/a#top", "/b", "/private", offsite))
+    home = reply(200, linking("/a", "/b", "/private"), {"Content-Type": "text/html"})
+    web = site(RULES, {"/": home, "/a": menu, "/b": menu}, page=page())
+    settings = {"RFC9309_STORE": sqlite_url, "RFC9309_DRY_RUN": dry_run, **STRICT}
+    spider = await crawl([web.url("/")], OnOneHost, **settings)
+    records = {
+        s.decision.url: "dropped_anyway" if s.dropped_anyway else s.cause
+        for s in open_store(sqlite_url).skips()
+    }
+    causes = ["usage_fetched", "usage_fetched", "nofollow", "disallowed"]
+    causes = [*["dry_run"] * 3, "dropped_anyway"] if dry_run else causes
+    paths = ["/a", "/b", "/linked", "/private"]
+    assert records == dict(zip(map(web.url, paths), causes, strict=True))
+    assert spider.stats["robotstxt/dry_run/nofollow" if dry_run else "robotstxt/nofollow"] == 1
