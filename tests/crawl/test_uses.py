@@ -1,6 +1,7 @@
 """Obeying what sites say about the use of their pages, judged by what was received and exported."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,8 @@ from scrapy.http import HtmlResponse
 
 from scrapy_rfc9309 import UsageRefused, decision_of, permissions_of
 from scrapy_rfc9309.stores import open_store
-from tests.support.crawls import RULES, Recorder, crawl, messages
-from tests.support.web import hang, in_turn, reply
+from tests.support.crawls import RULES, Recorder, crawl, messages, until
+from tests.support.web import hang, in_turn, redirect, reply
 
 TDMREP = "/.well-known/tdmrep.json"
 RESERVED = json.dumps(
@@ -127,6 +128,33 @@ async def test_a_tdmrep_file_that_fails_stops_nothing(site, answer):
     assert (len(exported()), web.pages.count(TDMREP), spider.skips) == (21, 1, [])
     counted = ("robotstxt/usage/tdmrep_failed", "robotstxt/usage/ignored/tdmrep_json")
     assert any(map(spider.stats.get, counted))
+
+
+@ensureDeferred
+async def test_a_tdmrep_file_on_a_stopped_origin_keeps_no_page_waiting(site):
+    down = site(503)
+    web = site(RULES, {TDMREP: redirect(down.url(TDMREP))}, page=page())
+    spider = await crawl([web.url("/linked")], Collector, RFC9309_HOLD_TIMEOUT=900, **TRAINING)
+    assert (exported(), down.pages, spider.skips) == (["/linked"], [], [])
+    assert spider.stats["robotstxt/usage/tdmrep_failed"] == 1
+
+
+@ensureDeferred
+async def test_a_tdmrep_file_that_refuses_expires_too(site):
+    web = site(RULES, {TDMREP: in_turn(RESERVED, "[]")})
+    refused_at = []
+
+    class Noting(Recorder):
+        def failed(self, failure):
+            refused_at.append(time.monotonic())
+
+    async def plan():
+        yield web.url("/no/1")
+        await until(lambda: refused_at and time.monotonic() > refused_at[0] + 2)
+        yield web.url("/no/2")
+
+    await crawl(plan, Noting, RFC9309_TTL=2, **TRAINING)
+    assert web.pages == [TDMREP, TDMREP, "/no/2"]
 
 
 @ensureDeferred

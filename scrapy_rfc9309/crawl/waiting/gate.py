@@ -5,6 +5,7 @@ the four inputs to the answer.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from scrapy import Request
 
@@ -74,7 +75,9 @@ class Gate:
     ) -> Wait | None:
         state = visit.state
         if is_stopped := state.is_current():
-            wait = None if self._is_dry_run else self._holds.wait_for(state, can_keep=can_keep)
+            # Another origin's pages wait for a tdmrep.json that was redirected here.
+            is_held = not (self._is_dry_run or visit.is_our_own)
+            wait = self._holds.wait_for(state, can_keep=can_keep) if is_held else None
             if wait is None or wait.reason != "fetch":
                 return wait
         self._updater.start(state, cause() if cause else visit.request, force=is_stopped)
@@ -83,7 +86,8 @@ class Gate:
         return Wait(state, "fetch", patience=self._updater.patience_left(state))
 
     def _wait_for_tdmrep(self, visit: Visit) -> Wait | None:
-        if visit.is_our_own or not self.judge.case(visit).is_allowed():
+        # What an expired copy refuses is no reason to keep that copy.
+        if visit.is_our_own or not replace(self.judge.case(visit), tdmrep=None).is_allowed():
             return None
         if self._http_cache.is_replay and self._http_cache.will_answer_or_drop(visit.request):
             return None
