@@ -44,7 +44,7 @@ class Config:
     fetch_meta: tuple[str, ...]
     max_backoff: float
     keep_days: float
-    sites: Mapping[str, object] | Path  # unchecked
+    sites: Mapping[str, object] | Path | str  # unchecked; text is JSON from the command line
     dry_run: bool
     fetched_file: Path | None
     purpose: tuple[str, ...]
@@ -82,7 +82,7 @@ class Config:
             fetch_meta=read.names("FETCH_META", _FETCH_META, "meta keys"),
             max_backoff=read.seconds("MAX_BACKOFF", 600),
             keep_days=read.days("KEEP_DAYS", 30),
-            sites=read.mapping_or_path("SITES"),
+            sites=read.sites("SITES"),
             dry_run=is_dry_run(settings),
             fetched_file=read.export_path("FETCHED_FILE"),
             purpose=read.purposes("PURPOSE"),
@@ -163,18 +163,14 @@ class _Reader:
             raise self._invalid(name, "a number of days, above 0 and at most 36500")
         return value
 
-    def mapping_or_path(self, name: str) -> Mapping[str, object] | Path:
+    def sites(self, name: str) -> Mapping[str, object] | Path | str:
         value = self._settings.get(_PREFIX + name) or {}
         if isinstance(value, Mapping):
             return value
         if not isinstance(value, str | Path):
             raise self._invalid(name, "a dict, or the path of a JSON file")
-        if not str(value).lstrip().startswith("{"):
-            return Path(str(value).strip()).expanduser()
-        try:
-            return self._settings.getdict(_PREFIX + name)  # from the command line
-        except ValueError as error:
-            raise self._invalid(name, f"valid JSON ({error})") from None
+        text = str(value).strip()
+        return text if text.startswith("{") else Path(text).expanduser()
 
     def agents(self, name: str) -> tuple[str, ...]:
         expected = 'crawler names, such as ["Googlebot"]'

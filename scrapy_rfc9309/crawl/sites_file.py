@@ -1,4 +1,4 @@
-"""RFC9309_SITES in a running crawl: a dict, or a JSON file that may change."""
+"""RFC9309_SITES in a running crawl: a dict, JSON, or a JSON file that may change."""
 
 import json
 import logging
@@ -13,7 +13,7 @@ logger = logging.getLogger("scrapy_rfc9309")
 
 
 class SiteRules:
-    def __init__(self, setting: Mapping[str, object] | Path) -> None:
+    def __init__(self, setting: Mapping[str, object] | Path | str) -> None:
         """Raises ValueError, naming the setting and the entry, for a mistake."""
         self._path = setting.absolute() if isinstance(setting, Path) else None
         self._content: bytes | None = None  # as last read; None if the file could not be
@@ -21,6 +21,8 @@ class SiteRules:
             if isinstance(setting, Path):
                 self._content = setting.read_bytes()
                 self._sites = _parse(self._content)
+            elif isinstance(setting, str):
+                self._sites = _parse(setting)
             else:
                 self._sites = Sites.parse(setting)
         except (OSError, ValueError) as error:
@@ -59,14 +61,14 @@ class SiteRules:
         return printable(f"RFC9309_SITES{place}: {error}")
 
 
-def _parse(content: bytes) -> Sites:
+def _parse(content: bytes | str) -> Sites:
     try:
         entries = json.loads(content, object_pairs_hook=_Object)
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8; save it again in that encoding") from None
     except (json.JSONDecodeError, RecursionError) as error:
         problem = f"is not valid JSON: {error}" if content.strip() else "is empty; write {}"
-        raise ValueError(f"the file {problem}") from None
+        raise ValueError(f"it {problem}") from None
     if not isinstance(entries, _Object):
         raise ValueError('the file must hold one object, such as {"shop.example": {"delay": 5}}')
     for key, entry in entries.items():

@@ -103,10 +103,14 @@ async def test_a_broken_file_leaves_the_last_good_one_in_force(site, caplog):
     assert (web.pages, spider.errors) == (["/open"], [SiteBlocked])
 
 
+@pytest.mark.parametrize(
+    "sites",
+    [{"shop.example": {"blok": True}}, '{"shop.example": {"block": true}, "shop.example": {}}'],
+)
 @ensureDeferred
-async def test_a_mistake_stops_the_start_and_names_the_entry():
+async def test_a_mistake_stops_the_start_and_names_the_entry(sites):
     with pytest.raises(ValueError, match=r"RFC9309_SITES.*shop\.example"):
-        await crawl([], RFC9309_SITES={"shop.example": {"blok": True}})
+        await crawl([], RFC9309_SITES=sites)
 
 
 def test_a_new_block_empties_a_fleets_waiting_queue(site, worker, fleet, redis_server):
