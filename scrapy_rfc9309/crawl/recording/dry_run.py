@@ -78,6 +78,8 @@ class DryRun:
         self._unsaved.clear()
 
     def close(self) -> None:
+        # The store adds up the workers whose times overlap, so each origin's time runs to the end.
+        self._unsaved.update(self._paced)
         self.tick()
         slowest = heapq.nlargest(SUMMARY_ROWS, self._paced.items(), key=lambda p: p[1][0] * p[1][1])
         paced = "".join(
