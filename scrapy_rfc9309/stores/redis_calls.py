@@ -28,8 +28,11 @@ return 0
 """
 
 # KEYS: any. ARGV: the seconds for which to keep them at least.
+# All stay as long as the longest, since pruning cannot find what has outlived its index.
 KEEP = f"""{_LATER}
-for _, key in ipairs(KEYS) do keep(key, tonumber(ARGV[1])) end
+local seconds = tonumber(ARGV[1])
+for _, key in ipairs(KEYS) do seconds = math.max(seconds, redis.call('TTL', key)) end
+for _, key in ipairs(KEYS) do keep(key, seconds) end
 """
 
 # KEYS: a sorted set. ARGV: members with scores, and the seconds for which to keep the set.
