@@ -136,3 +136,16 @@ def test_explains_each_cause_that_a_real_crawl_records(cli, site, tmp_path):
     assert [row["allowed"] for row in verdicts] == [False, False, True]
     assert "/paid" not in shop.pages
     assert gone.hits == []
+
+
+def test_a_nofollow_link_is_put_down_to_nofollow_wherever_it_leads(cli, site, tmp_path):
+    partner, unasked = site(RULES), site(RULES)
+    links = "".join(f'<a href="{url}">a</a>' for url in (partner.url(), unasked.url(), "/private"))
+    html = f'<html><meta name="robots" content="nofollow">{links}</html>'
+    shop = site("User-agent: *\nDisallow: /private", page=html)
+    sites = {partner.origin: {"obey": False}}
+    crawl(tmp_path, shop.url("/"), RFC9309_OBEY_NOFOLLOW=True, RFC9309_SITES=sites)
+    assert cli("skipped").out.count("says nofollow") == 3
+    assert "robots.txt forbids it too: line 2" in cli("why", shop.url("/private")).out
+    assert "unreachable" not in cli("why", unasked.url()).out.lower()
+    assert cli("report", "--fail-on-outage").status == 0

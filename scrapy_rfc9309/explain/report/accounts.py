@@ -98,6 +98,9 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
     remarks = []
     if (deciding_line(decision) or group_line(decision)) and not recorded.excerpt:
         remarks.append("That version of the file is no longer kept.")
+    verdict = decision.verdict
+    if skip.cause == "nofollow" and verdict is not None and not verdict.allowed:
+        remarks.append(f"robots.txt forbids it too: {words.in_letters(verdict_grounds(verdict))}")
     if recorded.newest:
         remarks.append(_of_newest(recorded, recorded.newest, now))
     word, after, tone = _heading(skip)

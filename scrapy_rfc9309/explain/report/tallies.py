@@ -23,10 +23,10 @@ class Tally:
     def reason(self) -> str:
         skip, decision = self.latest, self.latest.decision
         what = heading(skip.cause, decision)
-        if decision.site and decision.basis == "site_rule":
-            return site_grounds(decision.site)
         if decision.refusal is not None:
             why = statement_grounds(decision.refusal)
+        elif decision.site and decision.site.block:
+            return site_grounds(decision.site)
         elif (verdict := forbidding_verdict(skip)) is not None:
             why = words.in_letters(verdict_grounds(verdict))
         else:
