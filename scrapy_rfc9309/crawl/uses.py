@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
-from scrapy.http import Response
+from scrapy.http import Response, XmlResponse
 
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
@@ -65,8 +65,9 @@ class Uses:
         case = case_of(response) or self._case(request)
         if case and (page := self._read(request, response, case)):
             self._refusing[response] = page
-            # Error pages often say noindex, which is worth a record only if it costs an item.
-            if page.against_purpose is not None and 200 <= response.status < 300:
+            # Error pages and sitemaps often say noindex. They get a record if that costs an item.
+            is_content = 200 <= response.status < 300 and not isinstance(response, XmlResponse)
+            if page.against_purpose is not None and is_content:
                 self._record_page(page)
 
     def keeps_item(self, response: Response) -> bool:

@@ -9,6 +9,7 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import HtmlResponse
+from scrapy.spiders import SitemapSpider
 
 from scrapy_rfc9309 import UsageRefused, decision_of, permissions_of
 from scrapy_rfc9309.stores import open_store
@@ -303,3 +304,19 @@ async def test_nofollow_records_only_the_links_that_it_costs(site, sqlite_url, d
     paths = ["/a", "/b", "/linked", "/private"]
     assert records == dict(zip(map(web.url, paths), causes, strict=True))
     assert spider.stats["robotstxt/dry_run/nofollow" if dry_run else "robotstxt/nofollow"] == 1
+
+
+@ensureDeferred
+async def test_a_sitemap_that_says_noindex_is_followed_and_is_no_loss(site):
+    web = site(RULES, {"/no": page(NONE)}, page=page())
+    listed = "".join(f"<url><loc>{web.url(path)}</loc></url>" for path in ("/no", "/linked"))
+    headers = {"Content-Type": "text/xml", "X-Robots-Tag": "noindex, follow"}
+    web.routes["/sitemap.xml"] = reply(200, f"<urlset>{listed}</urlset>", headers)
+
+    class Mapped(Collector, SitemapSpider):
+        sitemap_urls = (web.url("/sitemap.xml"),)
+        start = SitemapSpider.start
+
+    spider = await crawl([], Mapped, **STRICT)
+    assert exported() == ["/linked"]
+    assert [(cause, d.url) for cause, d in spider.skips] == [("usage_fetched", web.url("/no"))]
