@@ -108,7 +108,8 @@ class _Http2Stream:
         self.server, self.wfile, self.close_connection = connection.site, self, False
         self.path, self.headers = dict(headers)[":path"], Message()
         for name, value in headers:
-            self.headers[name] = value
+            if not name.startswith(":"):
+                self.headers[name] = value
 
     def answer(self):
         site = self.server
