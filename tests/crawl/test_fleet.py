@@ -5,10 +5,12 @@ from contextlib import suppress
 
 import pytest
 import redis
+from pytest_twisted import ensureDeferred
+from scrapy import Request
 
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.stores import open_store
-from tests.support.crawls import RULES, seed
+from tests.support.crawls import RULES, Recorder, crawl, seed, until
 from tests.support.web import hang, in_turn, reply, wait_until
 
 SLOW = "User-agent: *\nCrawl-delay: 60"
@@ -165,3 +167,28 @@ def test_a_429_pauses_the_whole_fleet(site, worker, store_url):
     second = worker([*web.urls(3), other.url()], RFC9309_STORE=store_url, LOGSTATS_INTERVAL=0.2)
     wait_until(lambda: other.pages and f"3  {web.origin} asked for a pause" in second.log)
     assert web.pages == ["/first"]
+
+
+@pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")  # scrapy-redis
+@ensureDeferred
+async def test_many_waiting_origins_do_not_keep_a_worker_busy(
+    site, fleet, redis_server, monkeypatch
+):
+    monkeypatch.setattr("scrapy_rfc9309.crawl.waiting.room._SHARED_SLEEP", 0.01)
+    proxy, rates = site(503), []
+
+    def scripts_run():
+        return redis_server.client.info("commandstats")["cmdstat_evalsha"]["calls"]
+
+    class Waiting(Recorder):
+        async def start(self):
+            for n in range(100):
+                yield Request(f"http://site{n}.example/", meta={"proxy": proxy.origin})
+            await until(lambda: self.crawler.stats.get_value("robotstxt/held") == 100)
+            before, since = scripts_run(), time.monotonic()
+            await until(lambda: scripts_run() > before + 350)
+            rates.append((scripts_run() - before) / (time.monotonic() - since))
+            self.close_crawl()
+
+    await crawl([], Waiting, RFC9309_RETRY_DELAY=300, **{**fleet, "RFC9309_STORE": "memory://"})
+    assert rates[0] < 150

@@ -22,7 +22,8 @@ _STATS = {
 }
 _SLEEP_AFTER_FAILURE = 2.0
 # Other workers may have emptied a shared queue, and this one should not stay open for it.
-_LONGEST_SHARED_SLEEP = 5.0
+_SHARED_SLEEP = 5.0
+_SHARED_LOOKS_A_SECOND = 50  # at most, however many queues there are
 
 
 @dataclass(slots=True, eq=False)
@@ -49,8 +50,7 @@ class WaitingRoom:
         self._alarms = alarms
         self._backlog = backlog
         self._can_resume = can_resume
-        is_shared = backlog.durable is not None and backlog.durable.is_shared
-        self._longest_sleep = _LONGEST_SHARED_SLEEP if is_shared else math.inf
+        self._is_shared = backlog.durable is not None and backlog.durable.is_shared
         self.queues: dict[str, OriginQueue] = {}
         # Those that are awake, in the order of their turns. None is the user's scheduler.
         self.rotation: OrderedDict[OriginQueue | None, None] = OrderedDict({None: None})
@@ -156,7 +156,9 @@ class WaitingRoom:
 
     def _sleep(self, queue: OriginQueue, origin: str, seconds: float) -> None:
         del self.rotation[queue]
-        self._alarms.set(origin, min(seconds, self._longest_sleep), lambda: self._wake(queue))
+        if self._is_shared:
+            seconds = min(seconds, max(_SHARED_SLEEP, len(self.queues) / _SHARED_LOOKS_A_SECOND))
+        self._alarms.set(origin, seconds, lambda: self._wake(queue))
 
     def _wake(self, queue: OriginQueue) -> None:
         self.rotation[queue] = None
