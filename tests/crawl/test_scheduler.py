@@ -298,3 +298,28 @@ async def test_a_scheduled_request_can_be_downloaded_again_directly(site):
 
     await crawl([], Again)
     assert web.pages == ["/page"] * 2
+
+
+@ensureDeferred
+async def test_an_origin_that_reopens_gets_the_share_of_one_host(site):
+    slow, proxy, taken = site(503, page=reply(delay=300)), site(RULES, page=reply(delay=0.05)), []
+
+    class Broad(Recorder):
+        async def start(self):
+            for url in slow.urls(20):
+                yield Request(url)
+            await until(lambda: self.stats.get("robotstxt/waiting") == 20)
+            for n in range(4000):
+                url = f"http://site{n % 20}.example/{n}"
+                self.crawler.engine.crawl(Request(url, meta={"proxy": proxy.origin}))
+            await until(lambda: len(proxy.pages) > 40)
+            slow.robots = RULES
+            await until(lambda: slow.pages)
+            so_far = len(proxy.pages)
+            await until(lambda: len(proxy.pages) > so_far + 50)
+            taken.append(len(slow.pages))
+            self.close_crawl()
+            slow.closed.set()
+
+    await crawl([], Broad, RFC9309_RETRY_DELAY=0.2)
+    assert taken[0] <= 3

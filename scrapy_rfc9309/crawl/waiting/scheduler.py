@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.core.scheduler import BaseScheduler
+from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
 from scrapy_rfc9309.crawl.config import Config
@@ -115,7 +116,9 @@ class WaitingScheduler(BaseScheduler):
         downloading = self._engine.downloading
         self._from_room = {r: queue for r, queue in self._from_room.items() if r in downloading}
         busy: Counter[OriginQueue | None] = Counter(self._from_room.values())
-        busy[None] = len(downloading) - len(self._from_room)
+        # A queue is one host, so it is weighed against the average of the scheduler's hosts.
+        hosts = [urlparse_cached(r).hostname for r in downloading if r not in self._from_room]
+        busy[None] = len(hosts) // max(len(set(hosts)), 1)
         candidates = []
         for source in rotation:
             if source or takes_new:
