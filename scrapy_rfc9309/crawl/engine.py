@@ -20,7 +20,7 @@ from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import CancelledError, Deferred
 
-from scrapy_rfc9309.crawl.handlers import enforce_fetch_limits, lift_pool_limit
+from scrapy_rfc9309.crawl.handlers import add_look_up_threads, enforce_fetch_limits, lift_pool_limit
 from scrapy_rfc9309.crawl.loop import sleep
 
 # Marks our own requests, by value, so that it survives a middleware that copies them.
@@ -142,6 +142,7 @@ class Engine:
     async def download(self, request: Request) -> Response:
         """Download a request of our own, beside CONCURRENT_REQUESTS. May raise Abandoned."""
         await self._wait_for_connection(request)
+        add_look_up_threads(self.crawler.settings, len(self._downloads) + 1)
         if not isinstance(self._downloader.active, _Active):
             self._downloader.active = _Active(self._downloader.active)
         get = self._download_past_engine if self._is_unobtrusive else self._engine.download_async

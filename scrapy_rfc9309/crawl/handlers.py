@@ -9,10 +9,13 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.http import Response
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from twisted.python.failure import Failure
 
 # Where to cut a request's body. Its `download_timeout` is then for the whole download.
 LIMIT_KEY = "_rfc9309_limit"
+
+_MOST_LOOK_UP_THREADS = 250
 
 
 def lift_pool_limit(handler: Any) -> int:
@@ -31,6 +34,20 @@ def lift_pool_limit(handler: Any) -> int:
         connector._limit = 0
         return int(connector.limit_per_host)
     return 0
+
+
+def add_look_up_threads(settings: BaseSettings, fetches: int) -> None:
+    """Names are looked up in ten threads, which ten silent name servers would take from all others.
+
+    A thread starts only when no other is free. A size that the user has set stays.
+    """
+    name = "REACTOR_THREADPOOL_MAXSIZE"
+    reactor: Any = sys.modules.get("twisted.internet.reactor")
+    if reactor and settings.getpriority(name) == SETTINGS_PRIORITIES["default"]:
+        pool = reactor.getThreadPool()
+        size = settings.getint(name) + min(fetches, _MOST_LOOK_UP_THREADS)
+        if size > pool.max:
+            pool.adjustPoolsize(maxthreads=size)
 
 
 def enforce_fetch_limits(handler: Any) -> None:

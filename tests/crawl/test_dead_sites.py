@@ -11,7 +11,7 @@ from scrapy import Request
 from scrapy_rfc9309 import RobotsUnreachable
 from scrapy_rfc9309.crawl import config
 from scrapy_rfc9309.origins.holding import HoldPolicy
-from tests.support.crawls import RULES, Recorder, crawl, until
+from tests.support.crawls import ROOT, RULES, Recorder, crawl, until
 from tests.support.web import free_port, hang, reply, wait_until
 
 NO_REACTOR = {"TWISTED_REACTOR_ENABLED": False}
@@ -101,3 +101,16 @@ async def test_waiting_media_requests_do_not_keep_a_closing_crawl_open(site, rob
 
     spider = await crawl([], Media, RFC9309_FETCH_TIMEOUT=900)
     assert len(errors) == len(spider.skips) == 12 - len(web.pages) >= 11
+
+
+def test_silent_name_servers_keep_no_new_origin_waiting(site, worker, tmp_path):
+    web = site(RULES)
+    hosts = [*(f"{n}.silent.test" for n in range(40)), "healthy.test"]
+    run = worker(
+        [f"http://{host}:{web.server_address[1]}/page" for host in hosts],
+        EXTENSIONS={"tests.support.resolver.SilentNameServers": 0},
+        env={"PYTHONPATH": str(ROOT)},
+    )
+    wait_until(lambda: web.pages)
+    (tmp_path / "answer").touch()
+    assert len(run.finish().events("page")) == 41
