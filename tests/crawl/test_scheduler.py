@@ -293,7 +293,7 @@ async def test_a_scheduled_request_can_be_downloaded_again_directly(site):
     class Again(Recorder):
         async def start(self):
             yield Request(web.url())
-            await until(lambda: self.responses)
+            await until(lambda: self.responses and not self.crawler.engine._slot.inprogress)
             await self.crawler.engine.download_async(self.responses[0].request)
 
     await crawl([], Again)
