@@ -12,6 +12,7 @@ from scrapy.pqueues import ScrapyPriorityQueue
 
 from scrapy_rfc9309 import RobotsTxtMiddleware
 from scrapy_rfc9309.crawl.loop import sleep
+from scrapy_rfc9309.crawl.waiting import wrapped
 from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
 from tests.support.crawls import ROOT, RULES, Recorder, crawl, messages, until
 from tests.support.schedulers import EachUrlOnce
@@ -126,6 +127,24 @@ def test_a_jobdir_resumes(site, worker, resumed_with):
     second = worker(JOBDIR="job", **resumed_with).finish()
     assert sorted(page["url"] for page in second.events("page")) == sorted(urls)
     assert {(page["priority"], page["filtered"]) for page in second.events("page")} == {(3, True)}
+
+
+@pytest.mark.parametrize("resumed_with", [{}, {"RFC9309_DRY_RUN": True, "ROBOTSTXT_OBEY": False}])
+@ensureDeferred
+async def test_a_very_long_queue_stays_in_its_file_so_that_the_close_is_short(
+    site, caplog, monkeypatch, resumed_with
+):
+    monkeypatch.setattr(wrapped, "MOST_HANDED_BACK_TO_DISK", 20)
+    web = site(503)
+    waits = closing_when(lambda spider: spider.stats.get("robotstxt/waiting") == 21)
+    spider = await crawl(web.urls(21), waits, JOBDIR="job")
+    assert (spider.skips, spider.stats.get("robotstxt/requeued")) == ([], None)
+    assert "21 waiting requests are too many" in messages(caplog, "WARNING")[-1]
+
+    web.robots = RULES
+    await crawl([], JOBDIR="job", **resumed_with)
+    assert sorted(map(web.url, web.pages)) == sorted(web.urls(21))
+    assert not list(Path("job").glob("rfc9309*"))
 
 
 def test_requests_that_waited_in_a_jobdir_outlast_kill_9(site, worker):

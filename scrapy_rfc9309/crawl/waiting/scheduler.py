@@ -210,7 +210,7 @@ class WaitingScheduler(BaseScheduler):
 
     def _put_away(self) -> None:
         # A dry run leaves nothing in our queues, so that the next crawl can do without us.
-        leave = self._wrapped.leaves_queues and not self._is_dry_run
+        leave = not self._is_dry_run and self._wrapped.leaves_queues()
         judge = self._gate.judge
         for request, is_taken in hand_back(self._room.queues, self._backlog, self._wrapped, leave):
             if is_taken:

@@ -1,5 +1,6 @@
 """The user's scheduler: where its waiting requests belong, and how it takes them back."""
 
+import logging
 from typing import Any
 
 from scrapy import Request
@@ -8,9 +9,13 @@ from scrapy.crawler import Crawler
 
 from scrapy_rfc9309.crawl.engine import push_to_disk
 from scrapy_rfc9309.crawl.waiting.queues.base import Queues
-from scrapy_rfc9309.crawl.waiting.queues.disk import DiskQueues
+from scrapy_rfc9309.crawl.waiting.queues.disk import FILE_NAME, DiskQueues
 from scrapy_rfc9309.crawl.waiting.queues.redis import RedisQueues
 
+logger = logging.getLogger("scrapy_rfc9309")
+
+# About ten seconds' work. A close that is killed for taking too long loses Scrapy's whole queue.
+MOST_HANDED_BACK_TO_DISK = 100_000
 # Holds what we changed to get a request back into its scheduler. Paused queues store it, and
 # those of format 1 have a `ticket` in it as well, which is no longer needed.
 _TRIP_KEY = "_rfc9309_trip"
@@ -21,7 +26,6 @@ class Wrapped:
 
     queues: Queues | None = None  # for all requests that can be serialised
     can_resume = False  # it is known to keep requests for the crawl's next run
-    leaves_queues = False  # what is in `queues` at the close stays there
 
     def __init__(self, scheduler: Any) -> None:
         self.scheduler = scheduler
@@ -31,6 +35,10 @@ class Wrapped:
         if request is not None:
             _restore(request)
         return request
+
+    def leaves_queues(self) -> bool:
+        """Whether what is in `queues` stays there at the close."""
+        return False
 
     def take_back(self, request: Request) -> bool:
         request.meta[_TRIP_KEY] = {"dont_filter": request.dont_filter, "priority": request.priority}
@@ -57,6 +65,19 @@ class _WithJobdir(Wrapped):
         assert crawler.spider
         self.queues = DiskQueues(crawler.settings["JOBDIR"], crawler.spider)
 
+    def leaves_queues(self) -> bool:
+        assert self.queues
+        if self.queues.total <= MOST_HANDED_BACK_TO_DISK:
+            return False
+        logger.warning(
+            "%d waiting requests are too many to hand back to Scrapy's queue at a close, and stay "
+            "in %s in the JOBDIR. The job resumes with scrapy-rfc9309 only. To resume without it, "
+            "first start and stop the job once with RFC9309_DRY_RUN.",
+            self.queues.total,
+            FILE_NAME,
+        )
+        return True
+
     def take_back(self, request: Request) -> bool:
         return push_to_disk(self.scheduler, request)
 
@@ -65,9 +86,12 @@ class _WithRedis(Wrapped):
     def __init__(self, scheduler: Any) -> None:
         super().__init__(scheduler)
         self.queues = queues = RedisQueues(scheduler)
-        self.can_resume = self.leaves_queues = bool(scheduler.persist)
+        self.can_resume = bool(scheduler.persist)
         if scheduler.flush_on_start:
             queues.clear()
+
+    def leaves_queues(self) -> bool:
+        return self.can_resume
 
     def take_back(self, request: Request) -> bool:
         return self.can_resume and super().take_back(request)
