@@ -110,6 +110,19 @@ class Engine:
         assert self._engine._slot
         return request in self._engine._slot.inprogress
 
+    @property
+    def scraping(self) -> Collection[Request]:
+        """The requests whose callbacks or items are being processed."""
+        assert self._engine.scraper.slot
+        return self._engine.scraper.slot.active
+
+    def limit_scraper(self, size: int) -> None:
+        slot = self._engine.scraper.slot
+        assert slot
+        if slot.max_active_size != size:
+            slot.max_active_size = size
+            self.wake()
+
     def downloads_from(self, host: str) -> int:
         slot = self._downloader.slots.get(host)
         return len(slot.active) if slot else 0

@@ -109,6 +109,8 @@ class RobotsTxtMiddleware:
 
     async def process_response(self, request: Request, response: Response) -> Response:
         parts = self._parts
+        if parts.scheduler:
+            parts.scheduler.crowding.note_response(request, len(response.body))
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
         if response.request is not None and (case := proof.cases.get(request)):

@@ -8,6 +8,7 @@ from scrapy.utils.misc import load_object
 
 from scrapy_rfc9309.crawl.components import is_enabled
 from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.waiting.wrapped import is_scrapy_redis
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -29,6 +30,13 @@ def check_set_up(settings: BaseSettings, config: Config) -> None:
         )
     elif settings["ROBOTSTXT_PARSER"] != default_settings.ROBOTSTXT_PARSER:
         logger.info("ROBOTSTXT_PARSER has no effect: scrapy-rfc9309 uses its own parser")
+
+    if not config.store and is_scrapy_redis(load_object(settings["SCHEDULER"])):
+        logger.warning(
+            "RFC9309_STORE is not set, so this worker's store is a local file. Workers on other "
+            "machines do not see it, and each keeps a site's Crawl-delay and pauses only for "
+            "itself. Set RFC9309_STORE to the fleet's Redis URL."
+        )
 
     if config.reads_pages and not is_enabled(
         settings, "SPIDER_MIDDLEWARES", load_object(USAGE_MIDDLEWARE)

@@ -192,3 +192,9 @@ async def test_many_waiting_origins_do_not_keep_a_worker_busy(
 
     await crawl([], Waiting, RFC9309_RETRY_DELAY=300, **{**fleet, "RFC9309_STORE": "memory://"})
     assert rates[0] < 150
+
+
+def test_a_fleet_without_a_shared_store_is_warned(site, worker, fleet, tmp_path):
+    (tmp_path / "scrapy.cfg").touch()
+    run = worker([site().url()], **{**fleet, "RFC9309_STORE": None}).finish()
+    assert "WARNING: RFC9309_STORE is not set" in run.log

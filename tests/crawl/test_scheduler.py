@@ -342,3 +342,35 @@ async def test_an_origin_that_reopens_gets_the_share_of_one_host(site):
 
     await crawl([], Broad, RFC9309_RETRY_DELAY=0.2)
     assert taken[0] <= 3
+
+
+@ensureDeferred
+async def test_pages_that_wait_for_paced_files_hold_up_only_their_own_origin(site, tmp_path):
+    files, healthy = site(SLOW), site(RULES, host="127.0.0.2")
+    shop, seen = site(RULES, page=reply(200, "x" * 200_000, delay=0.1)), []
+
+    class Shopping(Recorder):
+        async def start(self):
+            for url in shop.urls(600):
+                yield Request(url)
+            await until(lambda: self.stats.get("robotstxt/waiting", 0) + len(files.pages) == 600)
+            for url in healthy.urls(200):
+                yield Request(url)
+            await until(lambda: len(healthy.pages) == 200)
+            seen.append(len(shop.pages))
+            Path("sites.json").write_text(json.dumps({files.origin: {"delay": 0}}))
+
+        def parse(self, response):
+            if response.url.startswith(shop.origin):
+                yield {"file_urls": [response.url.replace(shop.origin, files.origin)]}
+
+    Path("sites.json").write_text("{}")
+    await crawl(
+        [],
+        Shopping,
+        ITEM_PIPELINES={"scrapy.pipelines.files.FilesPipeline": 1},
+        FILES_STORE=str(tmp_path),
+        RFC9309_SITES="sites.json",
+    )
+    assert seen[0] < 300
+    assert len(shop.pages) == len(files.pages) == 600

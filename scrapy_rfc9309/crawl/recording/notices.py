@@ -179,6 +179,15 @@ class Notices:
                 self._config.max_held,
             )
 
+    def scraper_is_full(self, size: int) -> None:
+        if self._first_times.is_new("scraper is full"):
+            self._log(
+                logging.WARNING,
+                "Pages that wait for their media files take up %.0f MB, so the whole crawl slows "
+                "down until some have gone. A higher SCRAPER_SLOT_MAX_ACTIVE_SIZE gives more room.",
+                size / 1e6,
+            )
+
     def close(self) -> None:
         if self._oddities:
             rows = "".join(

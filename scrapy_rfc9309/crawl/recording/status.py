@@ -37,6 +37,8 @@ def _waits_for(wait: Wait, count: int) -> str:
     if wait.reason == "pace":
         end = clock_time(time.time() + count * wait.gap)
         return f"has a Crawl-delay of {wait.gap:g} s; the last goes at about {end}"
+    if wait.reason == "files":
+        return "has earlier pages that still wait for their media files"
     if wait.reason == "pause":
         return f"asked for a pause, until {clock_time(max(wait.until, time.time()))}"
     if wait.reason == "fetch" or record is None:

@@ -10,6 +10,7 @@ from scrapy import Request
 from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.visit import Visit
 from scrapy_rfc9309.crawl.waiting.backlog import Backlog, Unavailable
+from scrapy_rfc9309.crawl.waiting.crowding import Crowding
 from scrapy_rfc9309.crawl.waiting.gate import Gate
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
@@ -40,6 +41,7 @@ class WaitingRoom:
         engine: Engine,
         gate: Gate,
         lobby: Lobby,
+        crowding: Crowding,
         alarms: Alarms,
         backlog: Backlog,
         can_resume: bool,
@@ -47,6 +49,7 @@ class WaitingRoom:
         self._engine = engine
         self._gate = gate
         self._lobby = lobby
+        self._crowding = crowding
         self._alarms = alarms
         self._backlog = backlog
         self._can_resume = can_resume
@@ -74,11 +77,12 @@ class WaitingRoom:
 
         Any other goes on to the middleware, which is where an origin is first asked about.
         """
-        if not (self.queues or self._gate.pacer) or not (visit := self._visit(request)):
+        pacer, crowded = self._gate.pacer, self._crowding.origins
+        if not (self.queues or pacer or crowded) or not (visit := self._visit(request)):
             return False
         queue = self.queues.get(visit.key)
         is_known = visit.state.is_current() or not visit.needs_robots_txt
-        if queue is None and not (is_known and visit.origin in self._gate.pacer):
+        if not (queue or (is_known and visit.origin in pacer) or visit.origin in crowded):
             return False
         wait = self._wait_for(visit, is_next=queue is None)
         is_outranked = queue and not queue.wait and request.priority < queue.first_priority
@@ -127,6 +131,8 @@ class WaitingRoom:
     def _wait_for(
         self, visit: Visit, *, is_next: bool, queue: OriginQueue | None = None
     ) -> Wait | None:
+        if visit.origin in self._crowding.origins and not visit.is_blocked:
+            return Wait(visit.state, "files")
         return self._gate.wait_for(
             visit,
             is_next=is_next and not self._lobby.has_direct(visit.origin),

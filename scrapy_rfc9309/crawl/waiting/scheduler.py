@@ -18,6 +18,7 @@ from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.visit import Visit
 from scrapy_rfc9309.crawl.waiting.backlog import Backlog
 from scrapy_rfc9309.crawl.waiting.closing import hand_back
+from scrapy_rfc9309.crawl.waiting.crowding import Crowding
 from scrapy_rfc9309.crawl.waiting.gate import Gate
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.crawl.waiting.room import OriginQueue, WaitingRoom
@@ -49,8 +50,9 @@ class WaitingScheduler(BaseScheduler):
         self._max_held = config.max_held
         self._is_dry_run = config.dry_run
         self._backlog = Backlog(self._wrapped.queues)
+        self.crowding = Crowding(engine, alarms, notices)
         self._room = WaitingRoom(
-            engine, gate, lobby, alarms, self._backlog, self._wrapped.can_resume
+            engine, gate, lobby, self.crowding, alarms, self._backlog, self._wrapped.can_resume
         )
         # What the engine got from us, and whether it has passed the middleware.
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
@@ -166,6 +168,7 @@ class WaitingScheduler(BaseScheduler):
         return not self._room.only_waits_for_resume
 
     def tick(self) -> None:
+        self.crowding.tick(files_wait=not self._is_dry_run and any(self._lobby.waits()))
         self._room.sync()
         if self._room.queues or self._lobby:
             self._engine.wake()  # for what other workers have queued meanwhile

@@ -10,7 +10,8 @@ from scrapy.utils.asyncio import CallLaterResult, call_later
 from scrapy_rfc9309.crawl.fetching.cache import OriginState
 
 # `resume`: the origin was given up, and its requests stay queued for the crawl's next run.
-Reason = Literal["fetch", "outage", "resume", "pace", "pause"]
+# `files`: its earlier pages still wait for their media files.
+Reason = Literal["fetch", "outage", "resume", "pace", "pause", "files"]
 
 
 @dataclass(frozen=True, slots=True)

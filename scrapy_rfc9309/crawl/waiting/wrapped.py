@@ -99,7 +99,7 @@ class _WithRedis(Wrapped):
 
 def wrap(scheduler: Any, crawler: Crawler) -> Wrapped:
     """`scheduler` has been opened."""
-    if any(cls.__module__.startswith("scrapy_redis.") for cls in type(scheduler).__mro__):
+    if is_scrapy_redis(type(scheduler)):
         return _WithRedis(scheduler)
     if Scheduler in type(scheduler).__mro__:  # `isinstance` says yes to any scheduler
         if getattr(scheduler, "dqs", None) is not None and crawler.settings["JOBDIR"]:
@@ -111,6 +111,10 @@ def wrap(scheduler: Any, crawler: Crawler) -> Wrapped:
         ):
             return _InMemory(scheduler)
     return Wrapped(scheduler)
+
+
+def is_scrapy_redis(scheduler: type) -> bool:
+    return any(cls.__module__.startswith("scrapy_redis.") for cls in scheduler.__mro__)
 
 
 def _restore(request: Request) -> None:
