@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 from functools import partial
 
@@ -9,6 +7,7 @@ from pytest_twisted import async_yield_fixture
 from scrapy.utils.defer import deferred_from_coro
 
 from tests.explain.helpers import COMMAND, Past, environment, run
+from tests.support.chromium import QUIET_FLAGS, find_chromium
 
 expect.set_options(timeout=20_000)
 
@@ -55,23 +54,16 @@ def serve(tmp_path):
         assert (process.returncode, errors) == (0, "")
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    if not shutil.which("chromium"):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("needs chromium on PATH: apt-get install chromium")
-    return shutil.which("chromium")
-
-
 # Playwright's blocking API cannot share a thread with the reactor, so these use its async one.
 
 
 @async_yield_fixture(scope="module")
-async def browser(chromium):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags = ["--disable-gpu", "--disable-quic", "--no-first-run", *quiet]
+async def browser():
+    path = find_chromium()
     playwright = await deferred_from_coro(async_playwright().start())
-    yield await deferred_from_coro(playwright.chromium.launch(executable_path=chromium, args=flags))
+    yield await deferred_from_coro(
+        playwright.chromium.launch(executable_path=path, args=QUIET_FLAGS)
+    )
     await deferred_from_coro(playwright.stop())
 
 
