@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ from scrapy_rfc9309.explain.inputs import trimmed
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Store, StoreError
@@ -172,6 +173,17 @@ class Project:
                 if self.store_flag:  # otherwise the project may just not have crawled yet
                     raise
         return dict.fromkeys(origins, self.agent())
+
+    def skipped_among(self, texts: Collection[str]) -> set[str]:
+        """Those that are URLs with a skip on record. Without a store, none are."""
+        found = set()
+        if texts:
+            with suppress(Problem, StoreError), self.store() as store:
+                for text in texts:
+                    with suppress(ValueError):  # no usable URL
+                        if origin_of(text) and store.skips_of(text):
+                            found.add(text)
+        return found
 
     def agents_to_refresh(self, records: list[Record]) -> dict[str, str]:
         """By crawler: each agent on record, and the project's own as it is now spelt."""

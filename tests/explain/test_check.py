@@ -256,3 +256,10 @@ def test_a_closed_pipe_does_not_read_as_disallowed(tmp_path, flags):
         process.stdout.close()
         _, errors = process.communicate(b"/allowed", timeout=30)
     assert (process.returncode, errors) == (2, b"")
+
+
+@pytest.mark.parametrize(
+    "urls", [["/0,1518,77.html", "/0,1518,78.html"], ["/a;jsessionid=1", "/b;jsessionid=2"]]
+)
+def test_a_list_of_urls_that_are_built_alike_is_no_table(check, urls):
+    assert [row["url"] for row in check("-", "--json", stdin="\n".join(urls).encode()).json] == urls

@@ -263,3 +263,15 @@ def test_reads_a_read_only_copy_and_leaves_nothing(tmp_path, past, command):
     tmp_path.chmod(0o755)
     assert (done.returncode, done.stderr) == (0, b"")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_list_that_skipped_prints_can_be_piped_back_whatever_its_commas(stored, past, site):
+    web = site(RULES)
+    urls = [web.url(f"/private/{end}") for end in ("map?at=52.5,13.4", "size/1,200", "x,")]
+    past.fetched(web.origin, RULES)
+    past.skipped(*urls)
+    listed = stored("skipped", "--urls").bytes
+    for command in ("check", "why"):
+        assert [row["url"] for row in stored(command, "-", "--json", stdin=listed).json] == urls
+    for other in (web.url("/private/b.pdf,200"), "http://[bad/,200"):
+        assert "line 4 of the list" in stored("check", "-", stdin=listed + other.encode()).complaint

@@ -68,7 +68,7 @@ def command(
             guessed.add(inputs.origin_in(url))
         return url
 
-    urls = read_targets(targets, parse, whole_lines)
+    urls = read_targets(targets, parse, project, whole_lines)
     named = [project.agent_named(name) for name in names]
     with terminal.progress("Checking", len(urls)) as advance:
         checker = Checker(project, urls, named, known_crawlers() if crawlers else (), advance)

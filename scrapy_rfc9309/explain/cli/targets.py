@@ -9,6 +9,7 @@ from w3lib.encoding import read_bom
 
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import shown, trimmed
+from scrapy_rfc9309.explain.project import Project
 
 whole_lines_option = click.option(
     "--whole-lines", is_flag=True, help="In a list, take commas and semicolons as part of the URL."
@@ -24,30 +25,32 @@ _NEXT_COLUMN = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_ENDS_AS_URL = re.compile(r"(\.(s?html?|php|aspx?|jsp)|[,;]\w+=\S*)$", re.IGNORECASE)
 _ONE_CELL = re.compile(r'"((?:[^"]|"")*)"')  # as spreadsheets save a comma
 
 
 def read_targets(
-    arguments: tuple[str, ...], parse: Callable[[str], str], whole_lines: bool
+    arguments: tuple[str, ...], parse: Callable[[str], str], project: Project, whole_lines: bool
 ) -> list[str]:
     """Each target once, in the order given. `-` stands for the list."""
     targets = []
     for argument in arguments:
-        targets += _listed(parse, whole_lines) if argument == "-" else [parse(argument)]
+        targets += _listed(parse, project, whole_lines) if argument == "-" else [parse(argument)]
     if not targets:
         raise Problem("standard input holds no targets")
     return list(dict.fromkeys(targets))
 
 
-def _listed(parse: Callable[[str], str], whole_lines: bool) -> list[str]:
+def _listed(parse: Callable[[str], str], project: Project, whole_lines: bool) -> list[str]:
     entries = dict(_entries(sys.stdin.buffer.read()))
-    is_table = _is_table(list(entries.values()))
+    suspect = set() if whole_lines else _with_columns(list(entries.values()))
+    suspect -= project.skipped_among(suspect)  # what `skipped --urls` prints is one URL
     targets = []
     for number, entry in entries.items():
         try:
             if cell := _ONE_CELL.fullmatch(entry):
                 entry = cell[1].replace('""', '"')
-            elif not whole_lines and (is_table or _NEXT_COLUMN.search(entry)):
+            elif entry in suspect:
                 raise Problem(
                     f"{shown(entry)} seems to have a second column: give one column, "
                     "or --whole-lines if that is all one URL"
@@ -56,6 +59,12 @@ def _listed(parse: Callable[[str], str], whole_lines: bool) -> list[str]:
         except Problem as problem:
             raise Problem(f"line {number} of the list: {problem}") from None
     return targets
+
+
+def _with_columns(entries: list[str]) -> set[str]:
+    """The lines that seem to have more than one."""
+    is_table = _is_table(entries) and not all(map(_ENDS_AS_URL.search, entries))
+    return set(entries if is_table else filter(_NEXT_COLUMN.search, entries))
 
 
 def _is_table(entries: list[str]) -> bool:

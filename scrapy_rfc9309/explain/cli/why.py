@@ -46,7 +46,7 @@ def command(
     now, several = time.time(), len(urls) > 1 or "-" in urls
     if at is not None and at > now:
         raise Problem("--at takes a time in the past")
-    targets = read_targets(urls, _checked, whole_lines)
+    targets = read_targets(urls, _checked, project, whole_lines)
     with project.store() as store:
         explainer = Explainer(project, store, now, agent, at)
         found = [explainer.explain(target) for target in targets]
