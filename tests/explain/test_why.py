@@ -275,3 +275,16 @@ def test_the_list_that_skipped_prints_can_be_piped_back_whatever_its_commas(stor
         assert [row["url"] for row in stored(command, "-", "--json", stdin=listed).json] == urls
     for other in (web.url("/private/b.pdf,200"), "http://[bad/,200"):
         assert "line 4 of the list" in stored("check", "-", stdin=listed + other.encode()).complaint
+
+
+def test_names_the_address_that_robots_txt_redirected_to(why, past):
+    elsewhere = "https://cdn.example/robots.txt"
+    past.fetched(SHOP, RULES, ago=2 * HOUR, redirected_to=elsewhere)
+    past.skipped(f"{SHOP}/private/a")
+    assert f"That file came from a redirect to {elsewhere}" in why(f"{SHOP}/open").out
+    past.fetched(SHOP, 503, ago=HOUR, redirected_to=elsewhere)
+    past.skipped(f"{SHOP}/a")
+    past.fetched(SHOP, RULES + "Disallow: /new")
+    assert f"That file came from a redirect to {elsewhere}" in why(f"{SHOP}/private/a").out
+    assert f"That result came from a redirect to {elsewhere}" in why(f"{SHOP}/a").out
+    assert "redirect" not in why(f"{SHOP}/open").out

@@ -18,6 +18,7 @@ from scrapy_rfc9309.explain.report.reading import Answer
 from scrapy_rfc9309.explain.report.tallies import FETCHED_CAUSES
 from scrapy_rfc9309.explain.report.uses import uses_in
 from scrapy_rfc9309.origins.decision import Decision, Skip
+from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.wording import (
     grounds,
     heading,
@@ -95,7 +96,7 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
         facts.append(("Found on", words.in_letters(skip.referer)))
     if skip.cause in _FETCHED:
         facts.append(("Fetched", _FETCHED[skip.cause]))
-    remarks = []
+    remarks = _redirect(recorded.fetch)
     if (deciding_line(decision) or group_line(decision)) and not recorded.excerpt:
         remarks.append("That version of the file is no longer kept.")
     verdict = decision.verdict
@@ -104,10 +105,16 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
     if recorded.newest:
         remarks.append(_of_newest(recorded, recorded.newest, now))
     word, after, tone = _heading(skip)
-    facts += _facts(
-        replace(decision, error=words.TROUBLES.get(recorded.trouble, decision.error)), now
-    )
+    trouble = recorded.fetch.trouble if recorded.fetch else None
+    facts += _facts(replace(decision, error=words.TROUBLES.get(trouble, decision.error)), now)
     return Account("", word, after, tone, facts, _quoted(decision, recorded.excerpt), remarks)
+
+
+def _redirect(fetch: Fetch | None) -> list[str]:
+    if fetch is None or not fetch.redirected_to:
+        return []
+    what = "file" if fetch.version else "result"
+    return [f"That {what} came from a redirect to {words.in_letters(fetch.redirected_to)}"]
 
 
 def _heading(skip: Skip) -> tuple[str, str, str]:
@@ -155,7 +162,7 @@ def _of_stored_copy(explainer: Explainer, stored: Answer, excerpt: Excerpt) -> A
         facts.append(("Version", fetch.version))
     for use in uses_in(stored.permissions):
         facts.append(("Use", f"{use.name} is {use.word}: {statement_grounds(use.statement)}"))
-    remarks = []
+    remarks = _redirect(fetch) if decision.outcome == "fetched" else []
     if fetch and fetch.crawler != product_token(decision.agent):
         other = words.crawler_name(fetch.crawler)
         remarks.append(f"That result is for {other}. The site may answer this crawler otherwise.")

@@ -1,6 +1,7 @@
 """What the store knows of one URL: its skips, or else what the stored copy would decide."""
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from w3lib.url import safe_url_string
 
@@ -11,7 +12,7 @@ from scrapy_rfc9309.explain.report.reading import Answer, Reading, stored_file
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.words import in_letters, local_time
 from scrapy_rfc9309.origins.decision import Decision, Skip
-from scrapy_rfc9309.origins.record import Record, Trouble
+from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.timeline import Unknown, in_force
 from scrapy_rfc9309.robots import RobotsTxt, product_token
@@ -28,7 +29,7 @@ class Recorded:
     skip: Skip
     excerpt: Excerpt  # of the version then in force
     newest: Answer | None  # by the newest good result, where its rules are what would decide
-    trouble: Trouble | None  # behind the decision's error, if the store still knows
+    fetch: Fetch | None  # behind the decision, if the store still knows
 
     @property
     def decides_otherwise(self) -> bool:
@@ -108,12 +109,15 @@ class Explainer:
                 reading, site=None, basis="fresh" if fresh == "fresh" else "last_good"
             )
             newest = reading.answer(then.url)
-        trouble = None
-        if record and then.error:
-            fetches = record.last_attempt, *self.store.versions(skip.origin, record.crawler)
-            trouble = next((fetch.trouble for fetch in fetches if fetch.error == then.error), None)
         excerpt = _excerpt(stored_file(self.store, skip.origin, then), then)
-        return Recorded(skip, excerpt, newest, trouble)
+        return Recorded(skip, excerpt, newest, self._fetch_behind(then, record) if record else None)
+
+    def _fetch_behind(self, then: Decision, record: Record) -> Fetch | None:
+        """The store keeps no fetch that changed nothing, so the nearest one like it stands in."""
+        result, at = attrgetter("outcome", "status", "error", "version"), then.fetched_at or 0
+        kept = record.last_attempt, *self.store.versions(record.origin, record.crawler)
+        alike = (fetch for fetch in kept if result(fetch) == result(then))
+        return min(alike, key=lambda fetch: abs(fetch.at - at), default=None)
 
     def _explain_past(
         self, url: str, record: Record | None, agent: Agent, at: float
