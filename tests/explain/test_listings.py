@@ -252,3 +252,16 @@ def test_the_report_gives_the_delay_and_the_pages_a_day(stored, past):
     [row] = stored("report", "--json").json["origins"]
     assert (row["crawl_delay"], row["crawl_delay_line"], row["pages_per_day"]) == (10, 2, 8640)
     assert "10 s, 8,640 a day" in stored("report").out
+
+
+def test_the_report_says_why_its_totals_pass_the_number_of_origins(stored, past, tmp_path):
+    past.fetched(SHOP, RULES)
+    assert "Each crawler counts" not in stored("report").out
+    past.fetched(SHOP, 403, agent="badbot/1")
+    note = "Each crawler counts, and there are several on 1 origin."
+    assert (
+        f"1 origin on record: 1 fetched, 1 not found, 0 unreachable.\n{note}"
+        in stored("report").out
+    )
+    stored("report", "--html", "report.html")
+    assert note in (tmp_path / "report.html").read_text()

@@ -149,7 +149,11 @@ def _print(found: Overview) -> None:
         say("No origin matches.")
     counts = (f"{totals.outcomes[key]:,} {word.lower()}" for key, word in words.OUTCOMES.items())
     say(f"{words.counted(totals.origins, 'origin')} on record: {', '.join(counts)}.")
-    for note in (found.subset, *found.left_out("see --limit and --filter", "see --all")):
+    for note in (
+        totals.note,
+        found.subset,
+        *found.left_out("see --limit and --filter", "see --all"),
+    ):
         if note:
             say((note, "dim"))
 

@@ -75,6 +75,13 @@ class Totals:
     outcomes: Counter[str]
     requests: int
     skips: int
+    shared: int  # origins with several crawlers
+
+    @property
+    def note(self) -> str:
+        """Why the outcomes may add up to more than the origins."""
+        origins = counted(self.shared, "origin")
+        return f"Each crawler counts, and there are several on {origins}." if self.shared else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +169,7 @@ def overview(
         outcomes=Counter(u.record.last_attempt.outcome for u in everything if u.record),
         requests=sum(usage.requests for usage in everything),
         skips=sum(usage.skips for usage in everything),
+        shared=sum(count > 1 for count in crawlers.values()),
     )
     missed = _origins(left_out), _origins(filter(is_down, left_out)), _origins(long_missing)
     return Overview(wanted, rows, totals, matching, *missed)
