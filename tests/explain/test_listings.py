@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 
 import pytest
+from scrapy import Selector
 
 from scrapy_rfc9309.explain.report import outage
 from scrapy_rfc9309.origins.policy import Policy
@@ -265,3 +266,11 @@ def test_the_report_says_why_its_totals_pass_the_number_of_origins(stored, past,
     )
     stored("report", "--html", "report.html")
     assert note in (tmp_path / "report.html").read_text()
+
+
+def test_the_report_file_names_the_rule_behind_a_discarded_page(stored, past, tmp_path):
+    past.fetched(SHOP, RULES)
+    past.skipped(f"{SHOP}/private/a", cause="discarded", requested=f"{SHOP}/go")
+    stored("report", "--html", "report.html")
+    text = Selector(text=(tmp_path / "report.html").read_text()).xpath("normalize-space()").get()
+    assert "then discarded: line 7 Disallow: /private/" in text
