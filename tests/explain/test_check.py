@@ -263,3 +263,10 @@ def test_a_closed_pipe_does_not_read_as_disallowed(tmp_path, flags):
 )
 def test_a_list_of_urls_that_are_built_alike_is_no_table(check, urls):
     assert [row["url"] for row in check("-", "--json", stdin="\n".join(urls).encode()).json] == urls
+
+
+def test_a_bad_statement_is_not_reported_as_if_the_whole_file_were_ignored(cli):
+    file = b"User-agent: *\nDisallow: /a\nContent-Usage: <b>\n"
+    out = cli("check", "/a", "--file", "-", stdin=file).out
+    assert out.startswith("disallowed")
+    assert "A statement about use is malformed or too large, and is ignored" in out

@@ -137,7 +137,8 @@ def _print_terms(answer: Answer) -> None:
     for label, url in terms_in(answer.permissions):
         say(f"{'':12}{label}: {url}")
     if ignored := answer.permissions.ignored:
-        say((f"{'':12}Malformed or too large, so ignored: {', '.join(ignored)}", "yellow"))
+        lead = "A statement about use is malformed or too large, and is ignored"
+        say((f"{'':12}{lead} (source: {', '.join(ignored)}).", "yellow"))
 
 
 def _use_cell(answer: Answer) -> terminal.Part:
