@@ -1,4 +1,5 @@
 import json
+import random
 import signal
 import time
 from contextlib import suppress
@@ -48,6 +49,28 @@ def queued(redis_server):
     ours = sum(map(client.zcard, client.keys("worker:requests:rfc9309:*")))
     is_list = client.type("worker:requests") == b"list"
     return (client.llen if is_list else client.zcard)("worker:requests"), ours
+
+
+def test_the_healthy_origins_of_a_broad_crawl_finish_while_the_broken_ones_wait(
+    site, worker, fleet, redis_server
+):
+    healthy = [site(RULES) for _ in range(160)]
+    broken = [site(robots) for robots in [hang] * 8 + [503] * 6 + [SLOW] * 10]
+    origins = [web.origin for web in healthy + broken]
+    origins += [f"http://127.0.0.2:{web.server_address[1]}" for web in healthy[:16]]  # refusing
+    urls = [f"{origin}/{n}" for origin in origins for n in range(5)]
+    random.Random(1).shuffle(urls)
+    patient = {"RFC9309_FETCH_TIMEOUT": 900, "RFC9309_HOLD_TIMEOUT": 900}
+    run = worker(urls, CONCURRENT_REQUESTS=100, **patient, **fleet)
+
+    def only_the_broken_wait():
+        sent = sum(len(web.pages) for web in broken)
+        return queued(redis_server) == (0, 200 - sent) and len(run.events("page")) == 800 + sent
+
+    wait_until(only_the_broken_wait, 150)
+    assert {len(web.pages) for web in healthy} == {5}
+    assert queued(redis_server)[1] >= 170
+    assert run.events("failure") == []
 
 
 @pytest.mark.parametrize("settings", [{}, FIFO])

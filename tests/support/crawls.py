@@ -191,7 +191,7 @@ class Worker:
         return self._log.read_text()
 
     def events(self, kind):
-        lines = self._events.read_text().splitlines()
+        lines = self._events.read_text().split("\n")[:-1]  # the last may be half written
         return [event for event in map(json.loads, lines) if event["kind"] == kind]
 
     @property
