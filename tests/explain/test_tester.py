@@ -90,7 +90,7 @@ async def test_a_failed_check_takes_the_old_results_away(page, serve):
     await expect(page.locator("#verdict")).to_contain_text("Disallowed")
     await page.route("**/tester/check?*", lambda route: route.abort())
     await page.fill("#target", "/a")
-    await expect(page.locator("#verdict")).to_contain_text("The server does not answer")
+    await expect(page.locator("#verdict")).to_contain_text("or the browser was stopped")
     await expect(page.locator("#marks *, #about-file *, #crawler-table *")).to_have_count(0)
 
 

@@ -4,7 +4,8 @@
 async function ask(path, parameters, options) {
   const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, options).catch((error) => {
     if (error.name === "AbortError") throw new Error("You stopped waiting for the answer.");
-    throw new Error("The server does not answer. Is scrapy-rfc9309 serve still running?");
+    // The browser's own Stop button gives the same error as a server that is gone.
+    throw new Error("The server does not answer, or the browser was stopped. Is scrapy-rfc9309 serve still running?");
   });
   if (response.ok) return response;
   const text = await response.text();
