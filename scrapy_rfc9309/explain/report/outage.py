@@ -32,7 +32,7 @@ def _next_phase(policy: Policy, record: Record, now: float) -> str:
     while change := policy.next_phase(record, now):
         lead = f"If it still fails on {local_time(change)}"
         if policy.asks_whether_site_is_up(record, change):
-            return f"{lead}, they go on only if the home page works, without rules."
+            return f"{lead}, they go on without rules, but only if the home page works."
         still_failing = replace(record, last_attempt=replace(record.last_attempt, at=change))
         basis = policy.basis(still_failing, change)
         if basis != "stopped":
