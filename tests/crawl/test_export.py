@@ -55,6 +55,7 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
         "fetched_at": "",
         "version": "",
         **dict.fromkeys(["site_entry", "site_note", "requested_url"]),
+        "dropped_anyway": False,
         **dict.fromkeys(["refusal_source", "refusal_text", "refusal_line"]),
     }
     assert (rows["unreachable"]["status"], rows["unreachable"]["basis"]) == (503, "stopped")
