@@ -10,8 +10,10 @@ all these times and the Crawl-delay are multiplied by TIME_SCALE. Setting RFC930
 that makes us hold the refusing origins as long as the others, which counts against us. The work
 of the CPU does not shrink with the scale.
 
-Times are on the clock, from the first request queued, so run this on a quiet machine. The crawls
-run one after another. Under scrapy-redis our store is in the same Redis, and otherwise in SQLite.
+Times are on the clock, from the first request queued, so run this on a quiet machine. A shared
+machine's speed drifts by more than the difference that is sought, so each side's mix and its crawl
+of the healthy origins alone run at the same time, on a core each. Under scrapy-redis our store is
+in the same Redis, and otherwise in SQLite.
 """
 
 import asyncio
@@ -21,6 +23,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -119,8 +122,9 @@ def run(source: Path | None, size: float, *, redis: bool) -> None:
             require(not figures["missing"], "A crawl lost healthy pages", figures)
             return figures
 
-        ours_alone, ours = crawl(OURS, healthy), crawl(OURS, everything)
-        theirs_alone, theirs = crawl(BUILT_IN, healthy), crawl(BUILT_IN, everything)
+        with ThreadPoolExecutor(2) as pool:
+            ours_alone, ours = pool.map(partial(crawl, OURS), (healthy, everything))
+            theirs_alone, theirs = pool.map(partial(crawl, BUILT_IN), (healthy, everything))
     require(ours["pages"] == theirs["pages"], "The sides got other pages", [ours, theirs])
 
     alone = [side["healthy_seconds"] for side in (ours_alone, theirs_alone)]

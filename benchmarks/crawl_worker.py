@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import json
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 from scrapy import Request, Spider, signals
@@ -192,10 +194,14 @@ class Backlog(Measured):
     def figures(self):
         stats = self.crawler.stats
         left = stats.get_value("scheduler/enqueued") - stats.get_value("scheduler/dequeued")
+        left += stats.get_value("robotstxt/requeued", 0)
+        if (ours := Path(self.settings["JOBDIR"], "rfc9309-waiting.sqlite3")).exists():
+            with closing(sqlite3.connect(ours)) as db:
+                left += db.execute("SELECT count(*) FROM waiting").fetchone()[0]
         return {
             "queueing": self.queueing,
             "closing": time.monotonic() - self.close_began,
-            "kept": left + stats.get_value("robotstxt/requeued", 0),
+            "kept": left,
         }
 
 
