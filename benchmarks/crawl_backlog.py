@@ -2,9 +2,9 @@
 
 The origin has a Crawl-delay of 1 s, which Scrapy's side is given as DOWNLOAD_DELAY. All requests
 pass the duplicate filter into Scrapy's disk queue. Our side then moves each to its own queue on
-disk, where so many stay at the close. Both close at the first page after that, and must keep every request
-that they did not send. Memory is the process's peak resident size, the close included. Times are
-on the clock, and the sides run one after the other.
+disk, where so many stay at the close. Both close at the first page after that, and must keep every
+request that they did not send. Memory is the process's peak resident size, the close included.
+Times are on the clock, and the sides run one after the other.
 """
 
 from pathlib import Path

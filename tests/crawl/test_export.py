@@ -116,7 +116,7 @@ def test_a_csv_file_of_the_first_release_gets_rows_in_its_own_columns(caplog):
 def test_a_fetched_row_has_the_time_the_spider_and_the_decision():
     for name in ("f.csv", "f.csv", "f.jsonl"):
         with closing(FetchedExport(Path(name))) as export:
-            export.write(decision_for("/a"), 86400.9, "shop")
+            export.write([(decision_for("/a"), 86400.9)], "shop")
     row, [first, second] = json.loads(Path("f.jsonl").read_text()), csv_rows("f.csv")
     assert list(row.values())[:5] == [
         *("http://site.example/a", "1970-01-02T00:00:00+00:00", "shop", "bot", True)

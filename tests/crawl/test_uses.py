@@ -320,3 +320,16 @@ async def test_a_sitemap_that_says_noindex_is_followed_and_is_no_loss(site):
     spider = await crawl([], Mapped, **STRICT)
     assert exported() == ["/linked"]
     assert [(cause, d.url) for cause, d in spider.skips] == [("usage_fetched", web.url("/no"))]
+
+
+@pytest.mark.parametrize("kind", ["generator", "function"])
+@ensureDeferred
+async def test_a_callback_that_strips_the_page_does_not_hide_its_tags(site, kind):
+    def stripping(response):
+        response.css("meta").drop()
+        yield {"path": response.url}
+
+    web = site(RULES, {TDMREP: 404}, page=page('<meta name="robots" content="noai">'))
+    callback = stripping if kind == "generator" else lambda response: list(stripping(response))
+    await crawl([Request(web.url(), callback)], **TRAINING)
+    assert (visited(web), exported()) == (["/page"], [])

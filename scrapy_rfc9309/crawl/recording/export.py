@@ -30,7 +30,7 @@ class SkipExport:
         self._file = _RowFile("RFC9309_SKIPPED_FILE", path, columns, required)
 
     def write(self, skip: Skip) -> None:
-        self._file.write(skip_row(skip))
+        self._file.write([skip_row(skip)])
 
     def close(self) -> None:
         self._file.close()
@@ -41,13 +41,14 @@ class FetchedExport:
         columns = list(fetched_row(_BLANK, 0, ""))
         self._file = _RowFile("RFC9309_FETCHED_FILE", path, columns, columns)
 
-    def write(self, decision: Decision, at: float, spider: str) -> None:
-        self._file.write(fetched_row(decision, at, spider))
-
-    def write_unchecked(self, url: str, at: float, spider: str) -> None:
-        row = fetched_row(_BLANK, at, spider)
-        known = {"url": without_credentials(url), "requested_at": row["requested_at"]}
-        self._file.write(dict.fromkeys(row) | known | {"spider": spider, "reason": "not_checked"})
+    def write(self, sent: Iterable[tuple[Decision | str, float]], spider: str) -> None:
+        """Takes each request's decision, or its URL if it was not checked, and its time."""
+        self._file.write(
+            _unchecked_row(what, at, spider)
+            if isinstance(what, str)
+            else fetched_row(what, at, spider)
+            for what, at in sent
+        )
 
     def close(self) -> None:
         self._file.close()
@@ -64,7 +65,7 @@ class _RowFile:
             path.parent.mkdir(parents=True, exist_ok=True)
             if self._is_csv and path.is_file() and path.stat().st_size:
                 self._follow_header(required)
-            # Unbuffered: a row is one write, so a killed crawl loses none and processes can share.
+            # Unbuffered: each write holds whole rows, so processes can share the file.
             self._file = path.open("a+b", buffering=0)
             self._continue_file()
         except (OSError, ValueError, csv.Error) as error:
@@ -96,14 +97,15 @@ class _RowFile:
         if self._file.read(1) not in b"\r\n":
             self._file.write(b"\n")
 
-    def write(self, row: Row) -> None:
+    def _line(self, row: Row) -> bytes:
         if self._is_csv:
             values = map(row.get, self._columns)
-            line = _csv_line([_cell(v) if isinstance(v, str) else v for v in values])
-        else:
-            line = json.dumps(row).encode() + b"\n"
+            return _csv_line([_cell(v) if isinstance(v, str) else v for v in values])
+        return json.dumps(row).encode() + b"\n"
+
+    def write(self, rows: Iterable[Row]) -> None:
         try:
-            self._file.write(line)
+            self._file.write(b"".join(map(self._line, rows)))
         except OSError as error:
             if not self._warned:
                 logger.warning("Rows are missing from %s: %s", self._setting, error)
@@ -111,6 +113,12 @@ class _RowFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _unchecked_row(url: str, at: float, spider: str) -> Row:
+    row = fetched_row(_BLANK, at, spider)
+    known = {"url": without_credentials(url), "requested_at": row["requested_at"]}
+    return dict.fromkeys(row) | known | {"spider": spider, "reason": "not_checked"}
 
 
 @lru_cache(maxsize=256)  # most cells are the same from row to row
