@@ -113,11 +113,10 @@ class RobotsTxtMiddleware:
             parts.scheduler.crowding.note_response(request, len(response.body))
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
-        if response.request is not None and (case := proof.cases.get(request)):
-            proof.cases[response.request] = case  # a middleware may have put another in its place
-        if parts.uses and (case := proof.cases.get(request)):
-            is_direct = not (parts.scheduler and parts.scheduler.has_handed_out(request))
-            if is_direct:
+        if case := proof.cases.get(request):
+            if response.request is not None:  # a middleware may have put another in its place
+                proof.cases[response.request] = case
+            if parts.uses and not (parts.scheduler and parts.scheduler.has_handed_out(request)):
                 parts.uses.check_direct(request, response, case)
         return response
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from scrapy_rfc9309.origins.policy import Basis
+from scrapy_rfc9309.origins.policy import Basis, uses_copy
 from scrapy_rfc9309.origins.record import Outcome, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials
@@ -65,7 +65,7 @@ def decide(
     """Join a verdict with the fetch behind it: the copy in use, else the failed attempt."""
     fetch = None
     if record:
-        fetch = record.last_good if basis in ("fresh", "last_good") else record.last_attempt
+        fetch = record.last_good if uses_copy(basis) else record.last_attempt
     return Decision(
         url=without_credentials(url),
         agent=agent,

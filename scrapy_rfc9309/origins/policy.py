@@ -30,6 +30,10 @@ Basis = Literal["fresh", "stopped", "last_good", "no_rules", "site_rule"]
 MAX_RETRY_DELAY = 30 * MINUTE
 
 
+def uses_copy(basis: Basis) -> bool:
+    return basis in ("fresh", "last_good")
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     ttl: float = DAY

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.origins.decision import Decision, decide
-from scrapy_rfc9309.origins.policy import Basis
-from scrapy_rfc9309.origins.record import Record
+from scrapy_rfc9309.origins.policy import Basis, uses_copy
+from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import RobotsTxt, Verdict
 from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, Statement, refusal
@@ -24,9 +24,13 @@ class Snapshot:
     last_good_file: RobotsTxt = NO_RULES
 
     @property
+    def last_good(self) -> Fetch | None:
+        return self.record.last_good if self.record else None
+
+    @property
     def robots(self) -> RobotsTxt:
         """The rules in force."""
-        return self.last_good_file if self.basis in ("fresh", "last_good") else NO_RULES
+        return self.last_good_file if uses_copy(self.basis) else NO_RULES
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from scrapy_rfc9309.origins.policy import Basis, Policy
+from scrapy_rfc9309.origins.policy import Basis, Policy, uses_copy
 from scrapy_rfc9309.origins.record import MAX_ATTEMPT_GAP, Fetch, Record
 
 
@@ -82,10 +82,6 @@ def in_force(
         return Unknown("gap", since, until)
     oldest = min((version.fetch.at for version in timeline), default=record.last_attempt.at)
     return Unknown("before" if at < oldest else "not_kept", since, until)
-
-
-def uses_copy(basis: Basis) -> bool:
-    return basis in ("fresh", "last_good")
 
 
 def spans_of(record: Record, policy: Policy, until: float) -> Iterator[Span]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from scrapy_rfc9309.origins.policy import Policy
+from scrapy_rfc9309.origins.policy import Policy, uses_copy
 from scrapy_rfc9309.origins.record import MINUTE, Fetch, Record, record_after
-from scrapy_rfc9309.origins.timeline import KeptVersion, Span, spans_of, uses_copy
+from scrapy_rfc9309.origins.timeline import KeptVersion, Span, spans_of
 from scrapy_rfc9309.stores import retention
 
 _DEFAULT_POLICY = Policy()

@@ -246,8 +246,8 @@ class Updater:
 
 
 def _version(state: OriginState) -> str | None:
-    record = state.snapshot.record
-    return record.last_good.version if record and record.last_good else None
+    good = state.snapshot.last_good
+    return good.version if good else None
 
 
 def _best(ours: Record | None, stored: Record | None) -> Record | None:

@@ -33,7 +33,7 @@ class Alerts:
                     self._stopped(change, record)
             elif earlier and was_stopped:
                 self._resumed(change)
-        old = replaced.record.last_good if replaced and replaced.record else None
+        old = replaced.last_good if replaced else None
         if old and record.last_good and record.last_good.differs_from(old):
             self._changed(change, old, record.last_good)
 

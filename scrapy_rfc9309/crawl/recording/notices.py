@@ -58,7 +58,7 @@ class Notices:
     def change(self, change: Change) -> None:
         if change.after.basis != (change.before.basis if change.before else "fresh"):
             self._basis(change.after)
-        good, known = _last_good(change.after), _last_good(change.before)
+        good, known = change.after.last_good, change.before.last_good if change.before else None
         if good and (known is None or good.differs_from(known) or good.status != known.status):
             self._oddity(change, good)
 
@@ -210,7 +210,3 @@ class Notices:
 
     def _log(self, level: int, message: str, *values: object) -> None:
         logger.log(level, message, *values, extra={"spider": self._engine.crawler.spider})
-
-
-def _last_good(snapshot: Snapshot | None) -> Fetch | None:
-    return snapshot.record.last_good if snapshot and snapshot.record else None

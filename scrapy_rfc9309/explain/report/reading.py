@@ -10,11 +10,10 @@ from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.pace import Pace, pace_of
 from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.oddities import oddity_of
-from scrapy_rfc9309.origins.policy import Basis
+from scrapy_rfc9309.origins.policy import Basis, uses_copy
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
-from scrapy_rfc9309.origins.timeline import uses_copy
 from scrapy_rfc9309.origins.wording import site_grounds, statement_grounds, verdict_grounds
 from scrapy_rfc9309.robots import Oddity, RobotsTxt
 from scrapy_rfc9309.stores.protocol import Store, StoreError
