@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -77,10 +78,13 @@ def crawl_in_turns(sides: list[dict], **job: object) -> list[dict]:
     """Crawl once with each of the settings, and return the figures of each.
 
     A shared machine's speed drifts by more than the difference that is sought, so the crawls
-    start together and take the machine in short turns.
+    start together and take one core in short turns. Left to move, equal crawls differ by 3%.
     """
+    core = max(os.sched_getaffinity(0))
     with ExitStack() as stack:
         workers = [stack.enter_context(_started(settings, job)) for settings in sides]
+        for worker in workers:
+            os.sched_setaffinity(worker.pid, {core})
         while len(running := [worker for worker in workers if worker.poll() is None]) > 1:
             for turn in running:
                 for worker in running:
