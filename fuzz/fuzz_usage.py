@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 import atheris
-from parsel import Selector
-from scrapy.http import Headers
+from scrapy.http import Headers, HtmlResponse
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -44,7 +43,7 @@ def test_one_input(data: bytes) -> None:
         robots=in_robots,
         tdmrep=TdmRep.parse(data).permissions("/a"),
         headers=Headers(dict.fromkeys(HEADERS, data)),
-        page=Selector(text=tags),
+        page=HtmlResponse("https://site.example", body=tags.encode() + data, encoding="utf-8"),
         agent="kitebot",
         now=1.8e9,
     )

@@ -42,7 +42,7 @@ def permissions_in(response: Response, agent: str, case: Case | None) -> Permiss
         robots=case.said_in_robots_txt() if case else NOTHING_SAID,
         tdmrep=case.said_in_tdmrep() if case else NOTHING_SAID,
         headers=response.headers,
-        page=response.selector if isinstance(response, HtmlResponse) else None,
+        page=response if isinstance(response, HtmlResponse) else None,
         agent=agent,
         now=time.time(),
     )

@@ -55,7 +55,7 @@ class Download:
     def permissions(self, robots: Permissions, tdmrep: Permissions, agent: str) -> Permissions:
         assert self.response is not None
         headers = self.response.headers
-        page = self.response.selector if isinstance(self.response, HtmlResponse) else None
+        page = self.response if isinstance(self.response, HtmlResponse) else None
         return page_permissions(
             robots=robots, tdmrep=tdmrep, headers=headers, page=page, agent=agent, now=time.time()
         )

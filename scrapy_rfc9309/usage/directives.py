@@ -14,6 +14,7 @@ _REFUSES = {
     "none": ("index", "follow"),
     "noai": ("ai_train",),
 }
+REFUSING_WORDS = (*_REFUSES, "noimageai", "unavailable_after")
 _DIRECTIVE = re.compile(
     r"""
       unavailable_after \s* : \s* (?P<date> (?: [a-z]{3,9} , (?= \s* \d ) )? [^,;]* )
@@ -27,8 +28,6 @@ _ISO_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?[+-]\d\d)(\d\d)$")
 
 def refused_fields(text: str, name: str, *, is_image: bool, now: float) -> Iterator[str | None]:
     """The fields that directives refuse to the named crawler, and None for an unreadable date."""
-    if "no" not in text.lower() and "unavailable_after" not in text.lower():
-        return  # as on most pages: every other refusal begins with "no"
     for_us = True
     for found in _DIRECTIVE.finditer(text):
         word = (found["word"] or "").lower()

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from scrapy_rfc9309.robots.agents import product_token
 
-from .directives import refused_fields
+from .directives import REFUSING_WORDS, refused_fields
 from .preferences import SCHEMES, read_preferences
+from .tags import Page, meta_tags, tags_may_hold
 from .tally import MAX_LENGTH, Tally, is_url, shortened
 from .tdmrep import RESERVATIONS
 from .values import NOTHING_SAID, Permissions, Statement
-
-if TYPE_CHECKING:
-    from parsel import Selector
 
 _TDM_NAMES = ("tdm-reservation", "tdm-policy")
 
@@ -54,13 +52,13 @@ def page_permissions(
     robots: Permissions = NOTHING_SAID,
     tdmrep: Permissions = NOTHING_SAID,
     headers: Headers,
-    page: "Selector | None",
+    page: Page | None,
     agent: str,
     now: float,
 ) -> Permissions:
     """Join what robots.txt and tdmrep.json say of a URL with what its response says.
 
-    `page` is the parsed body if that is HTML. The media type is taken from `headers`.
+    `page` is None unless the body is HTML. The media type is taken from `headers`.
     """
     name = product_token(agent)
     tally = Tally()
@@ -93,14 +91,10 @@ def _in_headers(headers: Headers) -> Iterator[_Said]:
             yield _Said(name, _text(line))
 
 
-def _in_tags(page: "Selector | None", crawler: str) -> Iterator[_Said]:
-    if page is None or page.type not in ("html", "xml"):
-        return
-    wanted = {"robots", crawler or "robots", *_TDM_NAMES}
-    # Walking the tree costs a fraction of an XPath query. "{*}" takes in XHTML's namespace.
-    for tag in page.root.iter("{*}meta"):
-        if (name := tag.get("name", "").strip()).lower() in wanted:
-            yield _Said(name, tag.get("content", "").strip(), in_tag=True)
+def _in_tags(page: Page | None, crawler: str) -> Iterator[_Said]:
+    if page is not None and tags_may_hold(page, (*REFUSING_WORDS, *_TDM_NAMES)):
+        for name, content in meta_tags(page, {"robots", crawler or "robots", *_TDM_NAMES}):
+            yield _Said(name, content, in_tag=True)
 
 
 def _text(line: bytes) -> str:

@@ -1,7 +1,6 @@
 from datetime import datetime, timezone
 
-from parsel import Selector
-from scrapy.http import Headers
+from scrapy.http import Headers, HtmlResponse
 
 from scrapy_rfc9309.usage.page import page_permissions
 
@@ -15,7 +14,11 @@ def said(permissions):
     return {field: bool(found) for field, found in statements.items() if found is not None}
 
 
+def html_page(text):
+    return HtmlResponse("https://site.example", body=text, encoding="utf-8")
+
+
 def of_page(headers=None, tags=(), agent="Kitebot/2.0", **files):
     html = "".join(f"<meta name='{name}' content='{content}'>" for name, content in tags)
-    page = Selector(text=f"<html><head>{html}</head><p>text") if tags else None
+    page = html_page(f"<html><head>{html}</head><p>text") if tags else None
     return page_permissions(headers=Headers(headers), page=page, agent=agent, now=NOW, **files)

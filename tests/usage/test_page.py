@@ -1,14 +1,16 @@
 """Headers and meta tags, and how they join with the site's files."""
 
+from types import SimpleNamespace
+
 import pytest
-from scrapy.http import HtmlResponse, TextResponse, XmlResponse
+from scrapy.http import Headers
 
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.usage.page import page_permissions
 from scrapy_rfc9309.usage.tally import MAX_LENGTH
 from scrapy_rfc9309.usage.values import Permissions, Statement
 
-from .helpers import NOW, of_page, said
+from .helpers import NOW, html_page, of_page, said
 
 DIRECTIVES = [
     ("noindex", "index"),
@@ -108,20 +110,31 @@ def test_malformed_or_huge_input_says_nothing_and_is_noted(headers, tags, source
 
 
 @pytest.mark.parametrize(
-    ("kind", "body", "fields"),
+    ("body", "fields"),
     [
-        (HtmlResponse, '<p>text</p><META NAME=" robots" CONTENT=noindex>', "index"),
-        (HtmlResponse, '<!-- <meta name=robots content=none> --><meta name="robots"><meta>', ""),
-        (HtmlResponse, "", ""),
-        (
-            XmlResponse,
-            '<html xmlns="urn:x"><meta name="robots" content="noindex"/></html>',
-            "index",
-        ),
-        (TextResponse, '{"meta": "noindex"}', ""),
+        ('<p>text</p><META NAME=" robots" CONTENT=noindex>', "index"),
+        ('<html xmlns="urn:x"><meta name="robots" content="noindex"/></html>', "index"),
+        ('<meta title="a > b" name="robots" content="noindex">', "index"),
+        ("<meta title = 'a > b' name=robots content=noindex>", "index"),
+        ('<meta name="robots" content="all,&#x20;&#110;oindex">', "index"),
+        (f'<meta content="&#{"1" * 5000};"><meta name=robots content=noindex>', "index"),
+        ("\0".join("<meta name=robots content=noindex>"), "index"),  # UTF-16 that does not say so
+        ('<!-- <meta name=robots content=none> --><meta name="robots"><meta>', ""),
+        ('{"meta": "noindex"}', ""),
+        ("", ""),
     ],
+    ids=lambda value: ascii(value[:40]),
 )
-def test_tags_are_read_from_the_responses_own_selector(kind, body, fields):
-    response = kind("https://site.example", body=body, encoding="utf-8")
-    found = page_permissions(headers=response.headers, page=response.selector, agent="a", now=NOW)
+def test_tags_are_read_however_they_are_written(body, fields):
+    page = html_page(body)
+    found = page_permissions(headers=page.headers, page=page, agent="a", now=NOW)
     assert said(found) == refusing(fields)
+
+
+def test_a_page_whose_tags_refuse_nothing_is_not_parsed():
+    page = SimpleNamespace(
+        text="""<meta name="robots" content="index, follow, noarchive">
+        <meta name=description content="It's no &quot;news&quot;, it&#39;s old">
+        <p style="display: none"><a rel="nofollow" href="/a">noindex</a>"""
+    )
+    assert page_permissions(headers=Headers(), page=page, agent="a", now=NOW) == Permissions()

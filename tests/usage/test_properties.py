@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.usage.tags import meta_tags, tags_may_hold
 from scrapy_rfc9309.usage.tdmrep import TdmRep
 from tests.robots import reference
 from tests.robots.test_properties import joined, seeded
 
-from .helpers import of_page, said
+from .helpers import html_page, of_page, said
 
 FIELD_OF = {"search": "search", "train-ai": "ai_train", "ai-use": "ai_input"}
 patterns = st.builds("/{}{}".format, joined([*"aab/*"], 3), st.sampled_from(["", "", "$"]))
@@ -19,6 +20,7 @@ paths = joined([*"ab/"], 4).map("/{}".format)
 statements = st.dictionaries(st.sampled_from(list(FIELD_OF)), st.sampled_from("yn"))
 WORDS = ["noindex", "nofollow", "none", "noai", "all", "max-snippet: 5", "max-image-preview:none"]
 JUNK = [*WORDS, *FIELD_OF, *'=,;: "(:%@?*1yn\xe9\0', "unavailable_after:", "1 Jan ", "2020-01-01"]
+MARKUP = [*"<>\"'= /\n\0&", "<meta ", " a=", ' a=">"', " a='>'", "<!--", "-->", "<script>", "<p>"]
 
 
 @seeded
@@ -54,6 +56,25 @@ def test_directives_mean_the_same_on_one_line_on_several_and_in_tags(words):
     assert said(of_page({"X-Robots-Tag": ", ".join(words).upper()})) == each
     assert said(of_page({"X-Robots-Tag": words[::-1]})) == each
     assert said(of_page(tags=[("robots", word) for word in words])) == each
+
+
+@seeded
+@given(
+    st.tuples(
+        joined(MARKUP, 3),
+        st.sampled_from(["<meta", "<META", "<me\0ta"]),
+        joined(MARKUP, 2),
+        st.sampled_from([" name=robots content=", ' name="robots" content = "', " name=robots "]),
+        joined(MARKUP, 2),
+        st.sampled_from(["noai", "NoAI", "n&#111;ai", "n&#x6F&#97i", "no\0ai"]),
+        joined(MARKUP, 2),
+        st.sampled_from([">", '">', "'>", ""]),
+    ).map("".join)
+)
+def test_no_page_is_passed_over_in_which_the_parser_finds_a_word(text):
+    page = html_page(text)
+    is_found = any("noai" in content.lower() for _, content in meta_tags(page, ["robots"]))
+    assert tags_may_hold(page, ["noai"]) or not is_found
 
 
 @seeded

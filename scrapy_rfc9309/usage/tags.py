@@ -1,0 +1,51 @@
+"""Finding a page's meta tags, without parsing the many pages in which they say nothing."""
+
+import html
+import re
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Protocol
+
+from .tally import MAX_LENGTH
+
+if TYPE_CHECKING:
+    from parsel import Selector
+
+_UP_TO_A_BRACKET = re.compile("<meta[^>]*", re.IGNORECASE)
+_BRACKET_IN_A_VALUE = re.compile(r"""=\s*(?:"[^">]*|'[^'>]*)>""")
+
+
+class Page(Protocol):
+    """As Scrapy's HtmlResponse is: it is parsed when its selector is first asked for."""
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def selector(self) -> "Selector": ...
+
+
+def meta_tags(page: Page, names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The name and the content of each tag that has one of the names, in any letter case."""
+    if page.selector.type == "html":  # parsel may take a page for JSON
+        # Walking the tree costs a fraction of an XPath query.
+        for tag in page.selector.root.iter("meta"):
+            if (name := tag.get("name", "").strip()).lower() in names:
+                yield name, tag.get("content", "").strip()
+
+
+def tags_may_hold(page: Page, words: Collection[str]) -> bool:
+    """False only if no meta tag holds one of the words, in any letter case, or is over the limit.
+
+    The parser is dear if the spider does not need it, and even if it does: Scrapy takes in many
+    pages before it calls back for the first, whose tree has by then left the processor's cache.
+    """
+    if "\0" in page.text:  # parsel drops these, which may join a word
+        return True
+    tags = ">".join(_UP_TO_A_BRACKET.findall(page.text)) + ">"
+    if len(tags) > MAX_LENGTH or _BRACKET_IN_A_VALUE.search(tags):
+        return True
+    try:
+        spelt_out = html.unescape(tags).lower()
+    except ValueError:  # a character's number of thousands of digits
+        return True
+    return any(word in spelt_out for word in words)
