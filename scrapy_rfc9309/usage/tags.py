@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from parsel import Selector
 
 _UP_TO_A_BRACKET = re.compile("<meta[^>]*", re.IGNORECASE)
-_BRACKET_IN_A_VALUE = re.compile(r"""=\s*(?:"[^">]*|'[^'>]*)>""")
+# A tag that ends so goes on after its first bracket.
+_OPEN_QUOTE = re.compile(r"""=\s*(?:"(?![^"]*")|'(?![^']*'))""")
 
 
 class Page(Protocol):
@@ -41,11 +42,12 @@ def tags_may_hold(page: Page, words: Collection[str]) -> bool:
     """
     if "\0" in page.text:  # parsel drops these, which may join a word
         return True
-    tags = ">".join(_UP_TO_A_BRACKET.findall(page.text)) + ">"
-    if len(tags) > MAX_LENGTH or _BRACKET_IN_A_VALUE.search(tags):
+    tags = _UP_TO_A_BRACKET.findall(page.text)
+    joined = ">".join(tags)
+    if len(joined) > MAX_LENGTH or any(map(_OPEN_QUOTE.search, tags)):
         return True
     try:
-        spelt_out = html.unescape(tags).lower()
+        spelt_out = html.unescape(joined).lower()
     except ValueError:  # a character's number of thousands of digits
         return True
     return any(word in spelt_out for word in words)
