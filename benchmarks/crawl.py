@@ -1,8 +1,8 @@
 """The CPU and memory of whole crawls, beside Scrapy's own middleware.
 
 One loopback proxy answers for every origin, each with another real robots.txt, so no name is
-looked up. Each crawl has a process and an empty SQLite store of its own, and the sides take the
-machine in turns of 0.1 s. CPU is the whole process's, and memory its peak resident size.
+looked up. Each crawl has a process and an empty SQLite store of its own, and the sides take
+one core in turns of 0.1 s. CPU is the whole process's, and memory its peak resident size.
 
 With many hosts queued, each has one page, which so bears the cost of one robots.txt too. Choosing
 a host costs Scrapy less as the queue empties, so only the first tenth of the pages is measured.
@@ -23,7 +23,7 @@ from benchmarks.crawl_runs import (
 from benchmarks.crawl_server import proxy_for
 from benchmarks.measure import print_table
 
-ROUNDS = 3
+ROUNDS = 5
 # Pacing does all its work, but the benchmark does not sit through the sites' real delays.
 OURS_BROAD = {**OURS, "RFC9309_MAX_CRAWL_DELAY": 1}
 

@@ -64,13 +64,14 @@ def run_fetched_file(source: Path | None, size: float) -> None:
 
 def run_purpose(source: Path | None, size: float) -> None:
     pages = round(2000 * size)
-    sides = [{**OURS, "RFC9309_PURPOSE": "ai-train"}, OURS]
+    sides = [{**OURS, "RFC9309_PURPOSE": "ai-train"}, OURS, OURS]
     articles = [article(number) for number in range(ARTICLES)]
     with proxy_for(usable_files(source), articles) as proxy:
         rounds = [crawl_all(proxy, sides, 1, pages, "parsing") for _ in range(ROUNDS)]
-    with_it, without = zip(*rounds, strict=True)
+    with_it, without, again = zip(*rounds, strict=True)
     row = [f"CPU, {pages:,} parsed articles, for ai-train", *cpu_cells(with_it, without, 1.05)]
     dropped, refusing = pages - with_it[0]["items"], len(range(0, pages, ARTICLES))
     if dropped != refusing:
         row[-1] = f"INVALID: {dropped:,} items were dropped, not {refusing:,}"
-    print_table([HEAD, row])
+    *control, _ = cpu_cells(again, without, 1)
+    print_table([HEAD, row, ["The same with no purpose on either side", *control, ""]])
