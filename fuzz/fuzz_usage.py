@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 with atheris.instrument_imports(include=["scrapy_rfc9309", "http_sf"]):
     from scrapy_rfc9309.robots import RobotsTxt
     from scrapy_rfc9309.usage.page import page_permissions
+    from scrapy_rfc9309.usage.tags import meta_tags, tags_may_hold
     from scrapy_rfc9309.usage.tdmrep import TdmRep
     from scrapy_rfc9309.usage.values import PURPOSES, refusal
 
@@ -28,6 +29,7 @@ SEEDS = [
     b"noimageai, unavailable_after: 2020-09-21T10:00:00+0100",
     b'[{"location": "/a*$", "tdm-reservation": 1, "tdm-policy": "https://site.example/t"}]',
     b"https://site.example/terms",
+    b"""<!-- <meta a=" --><META b='>' name="robots" content=n&#111;ai>""",
 ]
 TDM = ["tdm-reservation", "tdm-policy"]
 HEADERS = ["Content-Usage", "Content-Signal", "X-Robots-Tag", "Content-Type", *TDM]
@@ -43,7 +45,7 @@ def test_one_input(data: bytes) -> None:
         robots=in_robots,
         tdmrep=TdmRep.parse(data).permissions("/a"),
         headers=Headers(dict.fromkeys(HEADERS, data)),
-        page=HtmlResponse("https://site.example", body=tags.encode() + data, encoding="utf-8"),
+        page=HtmlResponse("https://site.example", body=tags, encoding="utf-8"),
         agent="kitebot",
         now=1.8e9,
     )
@@ -54,6 +56,9 @@ def test_one_input(data: bytes) -> None:
             assert refusal(in_robots, [purpose]) is None
     texts = [permissions.tdm_policy or "", *permissions.licenses]
     "".join(texts + [finding.message for finding in robots.findings]).encode()
+    page = HtmlResponse("https://site.example", body=data, encoding="utf-8")
+    if any("noai" in content.lower() for _, content in meta_tags(page, ["robots"])):
+        assert tags_may_hold(page, ["noai"])
 
 
 if __name__ == "__main__":
