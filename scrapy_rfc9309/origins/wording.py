@@ -53,11 +53,15 @@ def failure(fetch: Fetch | Decision) -> str:
     return printable(fetch.error) if fetch.error else f"HTTP {fetch.status}"
 
 
-def heading(cause: Cause, decision: Decision) -> str:
+def heading(skip: Skip) -> str:
     """What became of a URL, and whether it was fetched."""
-    if cause == "dry_run" and decision.allowed:
+    if skip.cause == "dry_run" and skip.decision.allowed:
         return "Dropped by Scrapy's middleware, but would have been fetched (dry run)"
-    return _HEADINGS.get(cause, cause)  # a later release may have written another
+    if skip.dry_run_cause == "usage_fetched":
+        return "Would have been fetched but not used (dry run)"
+    if skip.dry_run_cause == "nofollow":
+        return "Would not have been followed, as the page that links to it says nofollow (dry run)"
+    return _HEADINGS.get(skip.cause, skip.cause)  # a later release may have written another
 
 
 def grounds(decision: Decision, now: float) -> str:
@@ -170,6 +174,7 @@ def skip_row(skip: Skip) -> Row:
         **decision_row(skip.decision),
         "requested_url": skip.requested_url,
         "dropped_anyway": skip.dropped_anyway,
+        "dry_run_cause": skip.dry_run_cause,
     }
 
 

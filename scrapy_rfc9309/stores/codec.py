@@ -88,7 +88,9 @@ _DECISION = _Shape(
     site=_Shape(SiteRule, "entry obey block delay note"),
     refusal=_Shape(Statement, "allowed source text line"),
 )
-_SKIP = _Shape(Skip, "cause at spider referer requested_url dropped_anyway", decision=_DECISION)
+_SKIP = _Shape(
+    Skip, "cause at spider referer requested_url dropped_anyway dry_run_cause", decision=_DECISION
+)
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap")
 _RECORD_FIELDS = ("last_attempt", "last_good", "unchanged_since", "outage_since", "failures")
 _VERSION_FIELDS = ("fetch", "keep_until", "spans")
@@ -189,17 +191,17 @@ def load_skip(text: str | bytes) -> Skip:
 
 
 # What tells kinds of skips apart, for counting without loading each whole.
-_KIND = ("basis", "version", "verdict", "site", "refusal")
-SKIP_KIND_SQL = "json_extract(skip, '$.cause', '$.dropped_anyway', '$.decision.agent', {})".format(
-    ", ".join(f"'$.decision.{name}'" for name in _KIND)
-)
+_CAUSES = ("cause", "dropped_anyway", "dry_run_cause")
+_GROUNDS = ("basis", "version", "verdict", "site", "refusal")
+_KIND_PATHS = (*_CAUSES, *(f"decision.{name}" for name in ("agent", *_GROUNDS)))
+SKIP_KIND_SQL = "json_extract(skip, {})".format(", ".join(f"'$.{path}'" for path in _KIND_PATHS))
 
 
 def skip_kind(text: str | bytes) -> object:
     skip = json.loads(text)
     decision = skip["decision"]
-    grounds = repr(list(map(decision.get, _KIND)))
-    return skip["cause"], skip.get("dropped_anyway"), product_token(decision["agent"]), grounds
+    grounds = repr(list(map(decision.get, _GROUNDS)))
+    return *map(skip.get, _CAUSES), product_token(decision["agent"]), grounds
 
 
 def dump_pace(pace: DryRunPace) -> str:

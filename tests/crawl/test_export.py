@@ -56,6 +56,7 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
         "version": "",
         **dict.fromkeys(["site_entry", "site_note", "requested_url"]),
         "dropped_anyway": False,
+        "dry_run_cause": None,
         **dict.fromkeys(["refusal_source", "refusal_text", "refusal_line"]),
     }
     assert (rows["unreachable"]["status"], rows["unreachable"]["basis"]) == (503, "stopped")

@@ -296,11 +296,11 @@ async def test_nofollow_records_only_the_links_that_it_costs(site, sqlite_url, d
     settings = {"RFC9309_STORE": sqlite_url, "RFC9309_DRY_RUN": dry_run, **STRICT}
     spider = await crawl([web.url("/")], OnOneHost, **settings)
     records = {
-        s.decision.url: "dropped_anyway" if s.dropped_anyway else s.cause
+        s.decision.url: (s.cause, s.dry_run_cause, s.dropped_anyway)
         for s in open_store(sqlite_url).skips()
     }
     causes = ["usage_fetched", "usage_fetched", "nofollow", "disallowed"]
-    causes = [*["dry_run"] * 3, "dropped_anyway"] if dry_run else causes
+    causes = [("dry_run", c, c == "disallowed") if dry_run else (c, None, False) for c in causes]
     paths = ["/a", "/b", "/linked", "/private"]
     assert records == dict(zip(map(web.url, paths), causes, strict=True))
     assert spider.stats["robotstxt/dry_run/nofollow" if dry_run else "robotstxt/nofollow"] == 1

@@ -149,3 +149,15 @@ def test_a_nofollow_link_is_put_down_to_nofollow_wherever_it_leads(cli, site, tm
     assert "robots.txt forbids it too: line 2" in cli("why", shop.url("/private")).out
     assert "unreachable" not in cli("why", unasked.url()).out.lower()
     assert cli("report", "--fail-on-outage").status == 0
+
+
+def test_a_dry_run_tells_an_unused_page_from_a_link_that_is_not_followed(cli, site, tmp_path):
+    shop = site(RULES, page='<html><meta name="robots" content="none"><a href="/next">a</a></html>')
+    shop.routes["/next"] = "The end"
+    settings = {"RFC9309_PURPOSE": "search", "RFC9309_OBEY_NOFOLLOW": True}
+    crawl(tmp_path, shop.url("/"), RFC9309_DRY_RUN=True, **settings)
+    assert "would have been fetched, and its items" in cli("why", shop.url("/")).out
+    assert "the page that links to it says nofollow" in cli("why", shop.url("/next")).out
+    report = " ".join(cli("report").out.split())
+    assert "Would have been fetched but not used" in report
+    assert "Would not have been followed" in report

@@ -158,7 +158,7 @@ def test_every_field_is_stored(store):
         ORIGIN + "/", "bot", ORIGIN, record_after(ORIGIN, None, fetch), "stopped", None
     )
     decision = replace(decision, verdict=skip_of("/").decision.verdict, site=site, refusal=refusal)
-    skip = Skip(decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True)
+    skip = Skip(decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage")
     for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
         assert all(getattr(value, field.name) != field.default for field in fields(value))
     store.write(Batch([NewFetch(ORIGIN, fetch, b"")], [skip]), NOW)

@@ -45,11 +45,11 @@ class DryRun:
     def note_dropped_by_scrapy(self, request: Request, case: Case) -> None:
         if (decision := self._undecided.pop(request, None)) is not None:
             self._dropped_anyway += 1
-            self._skips.add_dry_run(request, decision, dropped_anyway=True)
+            self._skips.add_dry_run(request, decision, cause_of(decision), dropped_anyway=True)
         elif decision := case.decide():
             self._gained.add(rule_of(decision))
             self._count("would_allow")
-            self._skips.add_dry_run(request, decision)
+            self._skips.add_dry_run(request, decision, None)
 
     def would_skip(self, request: Request, decision: Decision, cause: Cause) -> None:
         self._count(cause)
@@ -60,7 +60,7 @@ class DryRun:
             self._stopped.add(f"{decision.robots_url} ({failure(decision)})")
         else:
             self._lost.add(rule_of(decision, cause))
-        self._skips.add_dry_run(request, decision)
+        self._skips.add_dry_run(request, decision, cause)
 
     def _count(self, kind: str) -> None:
         name = "forbidden" if kind == "disallowed" else kind

@@ -83,10 +83,16 @@ class Skips:
         )
 
     def add_dry_run(
-        self, request: Request, decision: Decision, *, dropped_anyway: bool = False
+        self,
+        request: Request,
+        decision: Decision,
+        cause: Cause | None,
+        *,
+        dropped_anyway: bool = False,
     ) -> None:
-        """It is no skip, so no signal is sent."""
-        record = replace(self._skip(request, decision, "dry_run"), dropped_anyway=dropped_anyway)
+        """It is no skip, so no signal is sent. `cause` is None if we would have fetched it."""
+        skip = self._skip(request, decision, "dry_run")
+        record = replace(skip, dropped_anyway=dropped_anyway, dry_run_cause=cause)
         self._write(request, record, logging.DEBUG)
 
     def _skip(self, request: Request, decision: Decision, cause: Cause) -> Skip:
@@ -99,7 +105,7 @@ class Skips:
             logger.log(
                 level,
                 "%s: <%s> %s",
-                heading(skip.cause, skip.decision),
+                heading(skip),
                 printable(f"{request.method} {skip.decision.url}"),
                 grounds(skip.decision, skip.at),
                 extra={"spider": self._engine.crawler.spider},

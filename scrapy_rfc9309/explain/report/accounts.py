@@ -37,6 +37,10 @@ _FETCHED = {
     "usage": "No",
     "nofollow": "Not by way of that link",
 }
+_IN_A_REAL_CRAWL: dict[str | None, str] = {
+    "usage_fetched": "it would have been fetched, and its items or its file dropped",
+    "nofollow": "it would have been skipped, as the page that links to it says nofollow",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +122,7 @@ def _redirect(fetch: Fetch | None) -> list[str]:
 
 
 def _heading(skip: Skip) -> tuple[str, str, str]:
-    what = heading(skip.cause, skip.decision)
+    what = heading(skip)
     if skip.cause in FETCHED_CAUSES:
         return what, "", "disallowed"
     if skip.cause != "dry_run":
@@ -130,7 +134,8 @@ def _heading(skip: Skip) -> tuple[str, str, str]:
             "allowed",
         )
     anyway = ", and Scrapy's own middleware did drop it" if skip.dropped_anyway else ""
-    return "Dry run", f": it would have been skipped{anyway}", "stopped"
+    fate = _IN_A_REAL_CRAWL.get(skip.dry_run_cause, "it would have been skipped")
+    return "Dry run", f": {fate}{anyway}", "stopped"
 
 
 def _of_newest(recorded: Recorded, newest: Answer, now: float) -> str:

@@ -22,7 +22,7 @@ class Tally:
     @property
     def reason(self) -> str:
         skip, decision = self.latest, self.latest.decision
-        what = heading(skip.cause, decision)
+        what = heading(skip)
         if decision.refusal is not None:
             why = statement_grounds(decision.refusal)
         elif decision.site and decision.site.block:
@@ -34,7 +34,9 @@ class Tally:
             return f"{what}: robots.txt was unreachable" if stopped else what
         if skip.dropped_anyway:
             return f"{why}; Scrapy's middleware dropped these too"
-        return why if skip.cause in ("disallowed", "dry_run") else f"{what}: {why}"
+        is_by_a_page = skip.dry_run_cause in ("usage_fetched", "nofollow")
+        is_plain = skip.cause in ("disallowed", "dry_run") and not is_by_a_page
+        return why if is_plain else f"{what}: {why}"
 
 
 class Tallies:
@@ -49,7 +51,8 @@ class Tallies:
     def add(self, skip: Skip, count: int = 1) -> None:
         decision, refusal = skip.decision, skip.decision.refusal
         said = refusal is not None and (refusal.source, refusal.text)
-        kind = skip.cause, decision.allowed, skip.dropped_anyway, rule_of(skip), said
+        causes = skip.cause, skip.dropped_anyway, skip.dry_run_cause
+        kind = *causes, decision.allowed, rule_of(skip), said
         tally = self._kinds.setdefault(kind, Tally(skip))
         tally.count += count
         self.total += count
