@@ -2,7 +2,7 @@
 
 One loopback proxy answers for every origin, each with another real robots.txt, so no name is
 looked up. Each crawl has a process and an empty SQLite store of its own, and the sides take
-one core in turns of 0.1 s. CPU is the whole process's, and memory its peak resident size.
+one core in short turns. CPU is the whole process's, and memory its peak resident size.
 
 With many hosts queued, each has one page, which so bears the cost of one robots.txt too. Choosing
 a host costs Scrapy less as the queue empties, so only the first tenth of the pages is measured.

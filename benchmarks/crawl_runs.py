@@ -19,7 +19,7 @@ from protego import Protego
 from benchmarks.corpus import real_files
 from scrapy_rfc9309 import RobotsTxt
 
-TURN = 0.1
+TURN = 0.02  # with 0.1 s, equal crawls differ several times as much
 AGENT = "quillbot/1.0"
 BUILT_IN = {
     "ROBOTSTXT_OBEY": True,
