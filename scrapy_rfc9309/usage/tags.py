@@ -10,8 +10,8 @@ from .tally import MAX_LENGTH
 if TYPE_CHECKING:
     from parsel import Selector
 
-_UP_TO_A_BRACKET = re.compile("<meta[^>]*", re.IGNORECASE)
-# A tag that ends so goes on after its first bracket.
+_TAG_UP_TO_FIRST_GT = re.compile("<meta[^>]*", re.IGNORECASE)
+# If a quote is still open there, the ">" is part of a value and we have not seen the whole tag.
 _OPEN_QUOTE = re.compile(r"""=\s*(?:"(?![^"]*")|'(?![^']*'))""")
 
 
@@ -26,7 +26,7 @@ class Page(Protocol):
 
 
 def meta_tags(page: Page, names: Collection[str]) -> Iterator[tuple[str, str]]:
-    """The name and the content of each tag that has one of the names, in any letter case."""
+    """The name and the content of each tag whose name, put in lower case, is in `names`."""
     if page.selector.type == "html":  # parsel may take a page for JSON
         # Walking the tree costs a fraction of an XPath query.
         for tag in page.selector.root.iter("meta"):
@@ -35,14 +35,14 @@ def meta_tags(page: Page, names: Collection[str]) -> Iterator[tuple[str, str]]:
 
 
 def tags_may_hold(page: Page, words: Collection[str]) -> bool:
-    """False only if no meta tag holds one of the words, in any letter case, or is over the limit.
+    """False only if the meta tags are short and hold none of the words, in any letter case.
 
-    The parser is dear if the spider does not need it, and even if it does: Scrapy takes in many
-    pages before it calls back for the first, whose tree has by then left the processor's cache.
+    Parsing here is costly even if the spider parses too: Scrapy takes in many pages before it
+    calls back for the first, whose tree has by then left the processor's cache.
     """
     if "\0" in page.text:  # parsel drops these, which may join a word
         return True
-    tags = _UP_TO_A_BRACKET.findall(page.text)
+    tags = _TAG_UP_TO_FIRST_GT.findall(page.text)
     joined = ">".join(tags)
     if len(joined) > MAX_LENGTH or any(map(_OPEN_QUOTE.search, tags)):
         return True
