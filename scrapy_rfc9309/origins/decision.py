@@ -90,7 +90,7 @@ class Skip:
     referer: str | None = None
     requested_url: str | None = None  # if `discarded`: the URL that led to the decision's
     dropped_anyway: bool = False  # if `dry_run`: Scrapy's own middleware dropped the request too
-    dry_run_cause: Cause | None = None  # if `dry_run`: the cause that a real crawl would record
+    dry_run_cause: Cause | None = None  # if `dry_run`: why we would not fetch or use it
 
     @property
     def origin(self) -> str:

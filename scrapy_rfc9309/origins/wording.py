@@ -23,10 +23,14 @@ _HEADINGS: dict[Cause, str] = {
     "closed": "Still waiting when the crawl closed",
     "discarded": "Fetched through a redirect, then discarded",
     "blocked": "Blocked by RFC9309_SITES",
-    "dry_run": "Would have been skipped (dry run)",
     "usage": "Not fetched, as the site refuses this use",
     "usage_fetched": "Fetched but not used, as the page refuses this use",
     "nofollow": "Not followed, as the page that links to it says nofollow",
+}
+_DRY_RUN_FATES: dict[Cause | None, str] = {
+    "unreachable": "would have been held",
+    "usage_fetched": "would have been fetched but not used",
+    "nofollow": "would not have been followed from a page that says nofollow",
 }
 
 
@@ -53,14 +57,17 @@ def failure(fetch: Fetch | Decision) -> str:
     return printable(fetch.error) if fetch.error else f"HTTP {fetch.status}"
 
 
+def dry_run_fate(skip: Skip) -> str:
+    """What a real crawl would have done with a URL that we refuse."""
+    return _DRY_RUN_FATES.get(skip.dry_run_cause, "would have been skipped")
+
+
 def heading(skip: Skip) -> str:
     """What became of a URL, and whether it was fetched."""
     if skip.cause == "dry_run" and skip.decision.allowed:
         return "Dropped by Scrapy's middleware, but would have been fetched (dry run)"
-    if skip.dry_run_cause == "usage_fetched":
-        return "Would have been fetched but not used (dry run)"
-    if skip.dry_run_cause == "nofollow":
-        return "Would not have been followed, as the page that links to it says nofollow (dry run)"
+    if skip.cause == "dry_run":
+        return f"{dry_run_fate(skip).capitalize()} (dry run)"
     return _HEADINGS.get(skip.cause, skip.cause)  # a later release may have written another
 
 

@@ -307,6 +307,22 @@ async def test_nofollow_records_only_the_links_that_it_costs(site, sqlite_url, d
 
 
 @ensureDeferred
+async def test_a_dry_run_counts_a_link_that_is_not_followed_once(site, sqlite_url):
+    down = site(reply(503), page="The end")
+    links = f'<a href="/refusing">a</a> <a href="{down.url()}">b</a>'
+    routes = {"/": page(f'<meta name="robots" content="nofollow">{links}')}
+    refusing = reply(200, '<meta name="robots" content="noindex">', {"Content-Type": "text/html"})
+    web = site(RULES, {**routes, "/refusing": refusing}, page="The end")
+    settings = {"RFC9309_STORE": sqlite_url, "RFC9309_DRY_RUN": True, **STRICT}
+    spider = await crawl([web.url("/")], Collector, **settings)
+    records = {s.decision.url: s.dry_run_cause for s in open_store(sqlite_url).skips()}
+    urls = [web.url("/refusing"), web.url("/linked"), down.url()]
+    assert records == dict.fromkeys(urls, "nofollow")
+    counted = {name: count for name, count in spider.stats.items() if "/dry_run/" in name}
+    assert counted == {"robotstxt/dry_run/nofollow": 3}
+
+
+@ensureDeferred
 async def test_a_sitemap_that_says_noindex_is_followed_and_is_no_loss(site):
     web = site(RULES, {"/no": page(NONE)}, page=page())
     listed = "".join(f"<url><loc>{web.url(path)}</loc></url>" for path in ("/no", "/linked"))

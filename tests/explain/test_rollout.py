@@ -156,8 +156,15 @@ def test_a_dry_run_tells_an_unused_page_from_a_link_that_is_not_followed(cli, si
     shop.routes["/next"] = "The end"
     settings = {"RFC9309_PURPOSE": "search", "RFC9309_OBEY_NOFOLLOW": True}
     crawl(tmp_path, shop.url("/"), RFC9309_DRY_RUN=True, **settings)
-    assert "would have been fetched, and its items" in cli("why", shop.url("/")).out
-    assert "the page that links to it says nofollow" in cli("why", shop.url("/next")).out
+    assert "would have been fetched but not used" in cli("why", shop.url("/")).out
+    assert "would not have been followed" in cli("why", shop.url("/next")).out
     report = " ".join(cli("report").out.split())
-    assert "Would have been fetched but not used" in report
-    assert "Would not have been followed" in report
+    assert "these would have been fetched but not used" in report
+    assert "these would not have been followed" in report
+
+
+def test_a_dry_run_says_that_a_page_would_have_been_held(cli, site, tmp_path):
+    down = site(reply(503))
+    crawl(tmp_path, down.url("/"), RFC9309_DRY_RUN=True)
+    assert "it would have been held" in cli("why", down.url("/")).out
+    assert "Would have been held" in cli("skipped", "--cause", "dry_run").out

@@ -8,6 +8,7 @@ from secrets import token_hex
 from scrapy import Request
 
 from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.skips import Skips, cause_of, rule_of
 from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS, Tally
 from scrapy_rfc9309.crawl.store_link import StoreLink
@@ -27,6 +28,8 @@ class DryRun:
         self._run, self._started = token_hex(8), time.time()
         # Those that we would refuse, until it is known whether Scrapy's middleware drops them too.
         self._undecided: dict[Request, Decision] = {}
+        # A real crawl would not request these, so what befalls them later is no further loss.
+        self._unfollowed = FirstTimes()
         self._lost, self._gained, self._stopped = Tally(), Tally(), Tally()
         self._dropped_anyway = 0
         self._paced: dict[str, tuple[int, float]] = {}  # pages and gap, by origin
@@ -36,7 +39,8 @@ class DryRun:
         if not case.is_allowed():
             if not request.meta.get("retry_times"):
                 decision = self._undecided[request] = case.decide()
-                self._count(cause_of(decision))
+                if not self._unfollowed.has_seen(request.url):
+                    self._count(cause_of(decision))
         elif gap:
             origin = case.snapshot.origin
             self._paced[origin] = self._paced.get(origin, (0, gap))[0] + 1, gap
@@ -52,8 +56,11 @@ class DryRun:
             self._skips.add_dry_run(request, decision, None)
 
     def would_skip(self, request: Request, decision: Decision, cause: Cause) -> None:
-        self._count(cause)
-        self._note_loss(request, decision, cause)
+        if not self._unfollowed.has_seen(request.url):
+            self._count(cause)
+            self._note_loss(request, decision, cause)
+        if cause == "nofollow":
+            self._unfollowed.add(request.url)
 
     def _note_loss(self, request: Request, decision: Decision, cause: Cause) -> None:
         if cause == "unreachable":
@@ -69,7 +76,8 @@ class DryRun:
     def tick(self) -> None:
         for request in [r for r in self._undecided if r not in self._engine.downloading]:
             decision = self._undecided.pop(request)
-            self._note_loss(request, decision, cause_of(decision))
+            if not self._unfollowed.has_seen(request.url):
+                self._note_loss(request, decision, cause_of(decision))
         spider = self._engine.crawler.spider
         assert spider
         for origin in self._unsaved:

@@ -20,6 +20,7 @@ from scrapy_rfc9309.explain.report.uses import uses_in
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.wording import (
+    dry_run_fate,
     grounds,
     heading,
     site_grounds,
@@ -36,10 +37,6 @@ _FETCHED = {
     "usage_fetched": "Yes, as robots.txt allows. Its items or its file were dropped.",
     "usage": "No",
     "nofollow": "Not by way of that link",
-}
-_IN_A_REAL_CRAWL: dict[str | None, str] = {
-    "usage_fetched": "it would have been fetched, and its items or its file dropped",
-    "nofollow": "it would have been skipped, as the page that links to it says nofollow",
 }
 
 
@@ -134,8 +131,7 @@ def _heading(skip: Skip) -> tuple[str, str, str]:
             "allowed",
         )
     anyway = ", and Scrapy's own middleware did drop it" if skip.dropped_anyway else ""
-    fate = _IN_A_REAL_CRAWL.get(skip.dry_run_cause, "it would have been skipped")
-    return "Dry run", f": {fate}{anyway}", "stopped"
+    return "Dry run", f": it {dry_run_fate(skip)}{anyway}", "stopped"
 
 
 def _of_newest(recorded: Recorded, newest: Answer, now: float) -> str:

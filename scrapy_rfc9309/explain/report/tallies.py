@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.wording import heading, site_grounds, statement_grounds, verdict_grounds
+from scrapy_rfc9309.origins.wording import (
+    dry_run_fate,
+    heading,
+    site_grounds,
+    statement_grounds,
+    verdict_grounds,
+)
 from scrapy_rfc9309.robots import Verdict, product_token
 
 FETCHED_CAUSES = ("discarded", "usage_fetched")  # the request did go out
@@ -34,9 +40,9 @@ class Tally:
             return f"{what}: robots.txt was unreachable" if stopped else what
         if skip.dropped_anyway:
             return f"{why}; Scrapy's middleware dropped these too"
-        is_by_a_page = skip.dry_run_cause in ("usage_fetched", "nofollow")
-        is_plain = skip.cause in ("disallowed", "dry_run") and not is_by_a_page
-        return why if is_plain else f"{what}: {why}"
+        if skip.dry_run_cause in ("usage_fetched", "nofollow"):
+            return f"{why}; these {dry_run_fate(skip)}"
+        return why if skip.cause in ("disallowed", "dry_run") else f"{what}: {why}"
 
 
 class Tallies:
