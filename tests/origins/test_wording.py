@@ -1,7 +1,7 @@
 from dataclasses import replace
 from typing import get_args
 
-from scrapy_rfc9309.origins.decision import Cause, decide
+from scrapy_rfc9309.origins.decision import Cause, Skip, decide
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.wording import decision_row, grounds, heading
 from scrapy_rfc9309.usage.values import Statement
@@ -29,6 +29,8 @@ def test_a_refusal_comes_first_and_the_entry_after_it():
 
 def test_every_cause_has_words_of_its_own():
     causes = set(get_args(Cause))
-    assert len({heading(cause, UNASKED) for cause in causes} - causes) == len(causes)
+    assert len({heading(Skip(UNASKED, cause, 0, "shop")) for cause in causes} - causes) == len(
+        causes
+    )
     exempt = replace(UNASKED, site=SiteRule("a.example", obey=False))
-    assert "would have been fetched" in heading("dry_run", exempt)
+    assert "would have been fetched" in heading(Skip(exempt, "dry_run", 0, "shop"))
