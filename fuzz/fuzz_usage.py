@@ -45,7 +45,7 @@ def test_one_input(data: bytes) -> None:
         robots=in_robots,
         tdmrep=TdmRep.parse(data).permissions("/a"),
         headers=Headers(dict.fromkeys(HEADERS, data)),
-        page=HtmlResponse("https://site.example", body=tags, encoding="utf-8"),
+        page=HtmlResponse("https://site.example", body=tags.encode() + data, encoding="utf-8"),
         agent="kitebot",
         now=1.8e9,
     )
