@@ -13,6 +13,7 @@ from scrapy_rfc9309.usage.values import Statement
 Cause = Literal[
     "disallowed",
     "unreachable",
+    "refusing",  # given up, as the site went on refusing its pages
     "closed",  # the crawl ended while the request waited, and no queue could keep it
     "discarded",  # a download handler was redirected to it, so it was fetched and then thrown away
     "blocked",  # by RFC9309_SITES
@@ -39,6 +40,7 @@ class Decision:
     version: str | None = None
     site: SiteRule | None = None  # the entry of RFC9309_SITES that covers the URL
     refusal: Statement | None = None  # what the site said against this use
+    answer: str | None = None  # what a refusing site answered, such as "HTTP 429"
 
     @property
     def allowed(self) -> bool:

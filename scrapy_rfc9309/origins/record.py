@@ -56,6 +56,7 @@ class Fetch:
     site_up: bool = False  # `/` was asked along with it, and answered 2xx or 3xx
     trouble: Trouble | None = None
     terms: Terms | None = None
+    challenge: str | None = None  # who put a challenge in the file's place, such as "Cloudflare"
 
     @property
     def crawler(self) -> str:

@@ -26,6 +26,7 @@ class SiteRule:
     block: bool = False
     delay: float | None = None
     note: str | None = None
+    hold_until: float | None = None  # requests wait until then
 
 
 @dataclass(frozen=True, slots=True)

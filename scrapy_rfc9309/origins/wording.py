@@ -20,6 +20,7 @@ _WITHOUT_RULE = {
 _HEADINGS: dict[Cause, str] = {
     "disallowed": "Forbidden by robots.txt",
     "unreachable": "Given up, as robots.txt was unreachable",
+    "refusing": "Given up, as the site went on refusing",
     "closed": "Still waiting when the crawl closed",
     "discarded": "Fetched through a redirect, then discarded",
     "blocked": "Blocked by RFC9309_SITES",

@@ -7,6 +7,7 @@ rewritten. To add a field, give it a default in its class and name it here.
 
 import json
 import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
@@ -15,6 +16,7 @@ from typing import Any, Generic, TypeVar
 
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch, Record, Terms
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.timeline import KeptVersion, Span
 from scrapy_rfc9309.robots import Group, Rule, Verdict, product_token
@@ -76,22 +78,24 @@ class _Shape(Generic[T]):
 _TERMS = _Shape(Terms, "ttl outage_stop last_good_ttl allow_without_copy retry_delay")
 _FETCH = _Shape(
     Fetch,
-    "outcome at agent status error version size redirected_to max_age retry_after site_up trouble",
+    "outcome at agent status error version size redirected_to max_age retry_after site_up trouble"
+    " challenge",
     terms=_TERMS,
 )
 _DECISION = _Shape(
     Decision,
-    "url agent basis robots_url outcome status error fetched_at version",
+    "url agent basis robots_url outcome status error fetched_at version answer",
     verdict=_Shape(
         Verdict, "allowed reason", rule=_Shape(Rule, "line text"), group=_Shape(Group, "line text")
     ),
-    site=_Shape(SiteRule, "entry obey block delay note"),
+    site=_Shape(SiteRule, "entry obey block delay note hold_until"),
     refusal=_Shape(Statement, "allowed source text line"),
 )
 _SKIP = _Shape(
     Skip, "cause at spider referer requested_url dropped_anyway dry_run_cause", decision=_DECISION
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap")
+_REFUSAL = _Shape(Refusal, "origin state answer since at until pauses")
 _RECORD_FIELDS = ("last_attempt", "last_good", "unchanged_since", "outage_since", "failures")
 _VERSION_FIELDS = ("fetch", "keep_until", "spans")
 
@@ -144,11 +148,8 @@ def dump_history(history: History | None) -> tuple[str | None, str | None]:
     """The record and the versions."""
     if history is None or (record := history.record) is None:
         return None, None
-    attempt = _FETCH.dump(record.last_attempt)
-    stored: Json = {"last_attempt": attempt, "unchanged_since": record.unchanged_since}
-    if record.outage_since is not None:  # otherwise the last good result is the last attempt
-        good = record.last_good and _FETCH.dump(record.last_good)
-        stored.update(last_good=good, outage_since=record.outage_since, failures=record.failures)
+    stored = _stored_record(record)
+    attempt = stored["last_attempt"]
     versions = [
         {
             "fetch": attempt if kept.fetch is record.last_attempt else _FETCH.dump(kept.fetch),
@@ -160,6 +161,15 @@ def dump_history(history: History | None) -> tuple[str | None, str | None]:
     if history.unknown:
         _restore(history.unknown, stored, versions)
     return _dumps(stored), _dumps(versions)
+
+
+def _stored_record(record: Record) -> Json:
+    attempt = _FETCH.dump(record.last_attempt)
+    stored: Json = {"last_attempt": attempt, "unchanged_since": record.unchanged_since}
+    if record.outage_since is not None:  # otherwise the last good result is the last attempt
+        good = record.last_good and _FETCH.dump(record.last_good)
+        stored.update(last_good=good, outage_since=record.outage_since, failures=record.failures)
+    return stored
 
 
 def _restore(unknown: UnknownFields, record: Json, versions: list[Json]) -> None:
@@ -210,6 +220,23 @@ def dump_pace(pace: DryRunPace) -> str:
 
 def load_pace(text: str | bytes) -> DryRunPace:
     return _PACE.load(json.loads(text))
+
+
+def dump_refusal(refusal: Refusal) -> str:
+    return _dumps(_REFUSAL.dump(refusal))
+
+
+def load_refusal(text: str | bytes) -> Refusal:
+    return _REFUSAL.load(json.loads(text))
+
+
+def dump_tdmrep(record: Record, body: bytes) -> str:
+    return _dumps({**_stored_record(record), "body": b64encode(zlib.compress(body, 1)).decode()})
+
+
+def load_tdmrep(origin: str, text: str | bytes) -> tuple[Record, bytes]:
+    stored = json.loads(text)
+    return _record(origin, stored), zlib.decompress(b64decode(stored["body"]))
 
 
 load_body = zlib.decompress  # of `NewFetch.compressed`

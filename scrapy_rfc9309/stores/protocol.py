@@ -8,15 +8,18 @@ import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Protocol
 
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.timeline import KeptVersion
 
 logger = logging.getLogger("scrapy_rfc9309")
 
+# The marker in a store: the format that a release must know to use it. Format 3 only adds entries
+# (see entries.py), so it is known by those, and leaves the marker to workers of format 2.
 FORMAT = 2
 DEFAULT_KEEP_DAYS = 30
 
@@ -30,13 +33,13 @@ class StoreError(Exception):
 def check_format(store_name: str, found: int) -> None:
     if found > FORMAT:
         raise StoreError(
-            f"{store_name} has format {found}, and this version of scrapy-rfc9309 reads up to "
-            f"format {FORMAT}: upgrade the package, or name another store"
+            f"{store_name} has format {found}, and this version of scrapy-rfc9309 is too old for "
+            "it: upgrade the package, or name another store"
         )
 
 
 def announce_upgrade(store_name: str) -> None:
-    logger.info("Upgrading %s to format %d. A large store takes minutes.", store_name, FORMAT)
+    logger.info("Upgrading %s from format 1. A large store takes minutes.", store_name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,7 @@ class Lease:
     name: str
     owner: str
     seconds: float
+    replaces: str = ""  # it is also granted if this is its present owner
 
 
 class NewFetch:
@@ -103,11 +107,12 @@ class Batch:
     dry_run_paces: list[DryRunPace] = field(default_factory=list)
     # For its skips, and the versions that it brings or that its requests were decided on.
     keep_days: float = DEFAULT_KEEP_DAYS
+    refusals: dict[str, Refusal] = field(default_factory=dict)  # by origin; the later `at` wins
+    # The record of an origin's tdmrep.json, with its last good body. The later attempt wins.
+    tdmreps: list[tuple[Record, bytes]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return any(
-            (self.fetches, self.skips, self.requests, self.leases, self.pauses, self.dry_run_paces)
-        )
+        return any(getattr(self, part.name) for part in fields(self) if part.name != "keep_days")
 
 
 class Store(Protocol):
@@ -151,6 +156,14 @@ class Store(Protocol):
     def pauses(self, now: float) -> dict[str, float]:
         """The origins that are paused, each with the time at which that ends."""
 
+    def refusal(self, origin: str) -> Refusal | None: ...
+
+    def refusals(self, since: float) -> list[Refusal]:
+        """Those whose `at` or `until` is after `since`. Cheap enough to be polled."""
+
+    def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
+        """The record of the origin's tdmrep.json, and its last good body."""
+
     def dry_run_paces(self) -> list[DryRunPace]:
         """For each origin the latest dry run, with the pages of overlapping runs added up."""
 
@@ -158,6 +171,9 @@ class Store(Protocol):
 
     def lease(self, lease: Lease) -> float:
         """Take or renew a lease and return 0, or return the seconds left on another's."""
+
+    def lease_holder(self, name: str) -> tuple[str, float] | None:
+        """The present owner, and the seconds that it has left."""
 
     def prune(self, now: float) -> bool:
         """Delete a portion of what has expired, and return whether there may be more."""

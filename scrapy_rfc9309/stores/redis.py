@@ -13,6 +13,9 @@ v2:spiders         set: the spiders that have skips
 v2:pauses          sorted set: the origins, by the end of their pause
 v2:paces           hash: "ORIGIN\\nRUN\\nSPIDER" to a dry run's pace
 v2:paces-expiry    sorted set: those fields, by expiry
+v3:KIND            hash: an entry's name to "AT VALUE"
+v3:KIND:time       sorted set: those names, by `current_until`
+v3:KIND:expiry     sorted set: those names, by expiry
 """
 
 import math
@@ -25,11 +28,12 @@ from typing import Any
 import redis
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, redis_calls, retention, summaries
 from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after, pages
+from scrapy_rfc9309.stores.entries import KINDS, Entry, EntryReader, Kind, entries_of
 from scrapy_rfc9309.stores.format1.redis import Format1Keys
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
@@ -40,7 +44,7 @@ _PAGE = 1000
 _RECORD_TTL = int(retention.RECORD_RETENTION)
 
 
-class RedisStore:
+class RedisStore(EntryReader):
     def __init__(self, url: str, *, create: bool = True) -> None:
         self.name, self._prefix, self._redis = redis_place(url)
         self._format_key = f"{self._prefix}format"
@@ -171,13 +175,24 @@ class RedisStore:
             running = self._redis.zrangebyscore(key, f"({now}", "+inf", withscores=True)
             return {origin.decode(): end for origin, end in running}
 
+    def _entry(self, kind: Kind, name: str) -> str | bytes | None:
+        return next(iter(self._values(kind, [name])), None)
+
+    def _entries(self, kind: Kind, since: float) -> list[str | bytes]:
+        names = self._redis.zrangebyscore(self._entry_keys(kind)[1], f"({since}", "+inf")
+        return [value for some in pages(names, _PAGE) for value in self._values(kind, some)]
+
+    def _values(self, kind: Kind, names: list[str]) -> list[bytes]:
+        found = self._redis.hmget(self._entry_keys(kind)[0], names)
+        return [stored.partition(b" ")[2] for stored in found if stored]
+
     def dry_run_paces(self) -> list[DryRunPace]:
         with self.errors():
             paces = dict(self._redis.hscan_iter(self._key("paces"), count=_PAGE))
             return summaries.latest_paces(map(codec.load_pace, paces.values()))
 
     def write(self, batch: Batch, now: float) -> None:
-        changes = counts_and_skips(batch, now)
+        changes, entries = counts_and_skips(batch, now), entries_of(batch, now)
 
         def attempt(pipeline: Any) -> None:
             changes.histories = histories_after(batch, self.histories, now)
@@ -187,6 +202,7 @@ class RedisStore:
                 self._raise(pipeline, "pauses", batch.pauses, now)
             if batch.dry_run_paces:
                 self._write_paces(pipeline, batch, now)
+            self._write_entries(pipeline, entries, now)
             for lease in batch.leases:
                 self._lease(pipeline, lease)
 
@@ -258,6 +274,13 @@ class RedisStore:
         redis_calls.run(pipeline, redis_calls.KEEP, [self._key("paces")], _seconds(keep_until, now))
         self._raise(pipeline, "paces-expiry", dict.fromkeys(paces, keep_until), now)
 
+    def _write_entries(self, pipeline: Any, entries: list[Entry], now: float) -> None:
+        for kind in {entry.kind for entry in entries}:
+            keys, rows = self._entry_keys(kind), [one for one in entries if one.kind == kind]
+            redis_calls.run(pipeline, redis_calls.WRITE_ENTRIES, keys, rows, now + CLOCK_SKEW)
+            latest = max(entry.keep_until for entry in rows)
+            redis_calls.run(pipeline, redis_calls.KEEP, keys, _seconds(latest, now))
+
     def _raise(self, pipeline: Any, index: str, times: dict[str, float], now: float) -> None:
         seconds = _seconds(max(times.values()), now)
         redis_calls.run(pipeline, redis_calls.RAISE, [self._key(index)], times, seconds)
@@ -268,14 +291,21 @@ class RedisStore:
         return left if lease.seconds else 0.0
 
     def _lease(self, client: Any, lease: Lease) -> Any:
-        key, milliseconds = f"{self._prefix}lease:{lease.name}", math.ceil(lease.seconds * 1000)
-        return client.eval(redis_calls.LEASE, 1, key, lease.owner, milliseconds)
+        key, milliseconds = self._lease_key(lease.name), math.ceil(lease.seconds * 1000)
+        return client.eval(redis_calls.LEASE, 1, key, lease.owner, milliseconds, lease.replaces)
+
+    def lease_holder(self, name: str) -> tuple[str, float] | None:
+        with self.errors():
+            key = self._lease_key(name)
+            owner, left = self._redis.pipeline().get(key).pttl(key).execute()
+            return (owner.decode(), max(left, 1) / 1000) if owner else None
 
     def prune(self, now: float) -> bool:
         with self.errors():
             self._redis.zremrangebyscore(self._key("pauses"), "-inf", now)
             deleted = [self._prune_skips(tier, now) for tier in Tier]
             deleted += self._prune_records(now), self._prune_paces(now)
+            deleted += [self._prune_entries(kind, now) for kind in KINDS]
             self._take_in_format1(now)
             return max(deleted) >= _PAGE
 
@@ -307,6 +337,13 @@ class RedisStore:
         redis_calls.run(self._redis, redis_calls.PRUNE_FIELDS, keys, rows)
         return len(rows)
 
+    def _prune_entries(self, kind: Kind, now: float) -> int:
+        values, by_time, by_expiry = self._entry_keys(kind)
+        rows = [(name, score, [name]) for name, score in self._lowest(by_expiry, now)]
+        keys = [by_expiry, by_time, *[values] * len(rows)]
+        redis_calls.run(self._redis, redis_calls.PRUNE_FIELDS, keys, rows)
+        return len(rows)
+
     def _lowest(self, index: str, below: float, count: int = _PAGE) -> list[tuple[str, float]]:
         found = self._redis.zrangebyscore(index, "-inf", f"({below}", 0, count, withscores=True)
         return [(member.decode(), score) for member, score in found]
@@ -319,6 +356,12 @@ class RedisStore:
 
     def _key(self, *parts: str) -> str:
         return f"{self._prefix}v2:{':'.join(parts)}"
+
+    def _lease_key(self, name: str) -> str:
+        return f"{self._prefix}lease:{name}"
+
+    def _entry_keys(self, kind: Kind) -> list[str]:
+        return [f"{self._prefix}v3:{kind}{index}" for index in ("", ":time", ":expiry")]
 
     def _tier_key(self, tier: Tier) -> str:
         return self._key("tier", str(tier.value))

@@ -21,7 +21,9 @@ end
 
 LEASE = """
 local owner = redis.call('GET', KEYS[1])
-if owner and owner ~= ARGV[1] then return math.max(redis.call('PTTL', KEYS[1]), 1) end
+if owner and owner ~= ARGV[1] and owner ~= ARGV[3] then
+    return math.max(redis.call('PTTL', KEYS[1]), 1)
+end
 if ARGV[2] == '0' then redis.call('DEL', KEYS[1])
 else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
 return 0
@@ -55,6 +57,20 @@ for n, row in ipairs(cjson.decode(ARGV[1])) do
     raise(KEYS[1], expires, origin .. ' ' .. crawler)
     keep(key, seconds)
     keep(KEYS[1], seconds)
+end
+"""
+
+# KEYS: the hash of one kind of entries, and its indexes by time and by expiry.
+# ARGV: the entries, and the latest time that is believed.
+WRITE_ENTRIES = f"""{_LATER}
+for _, row in ipairs(cjson.decode(ARGV[1])) do
+    local _, name, at, current_until, keep_until, value = unpack(row)
+    local before = tonumber(string.match(redis.call('HGET', KEYS[1], name) or '', '^%S+'))
+    if not before or before <= at or before > tonumber(ARGV[2]) then
+        redis.call('HSET', KEYS[1], name, string.format('%.17g ', at) .. value)
+        redis.call('ZADD', KEYS[2], current_until, name)
+        raise(KEYS[3], keep_until, name)
+    end
 end
 """
 
@@ -93,7 +109,7 @@ PRUNE_RECORDS = (
     end"""
 )
 
-# Further KEYS: the redirects, then the hash of each row. The row goes on with its redirects.
+# Further KEYS: another index, then the hash of each row. The row goes on with its members there.
 PRUNE_FIELDS = (
     _EACH_EXPIRED
     % """

@@ -4,14 +4,16 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import groupby
 from pathlib import Path
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, retention, summaries
 from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.entries import Entry, EntryReader, Kind, entries_of
 from scrapy_rfc9309.stores.format1.sqlite import Format1Tables
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
@@ -52,11 +54,27 @@ CREATE TABLE IF NOT EXISTS leases (
 PRAGMA application_id = {_APPLICATION_ID}
 """
 
+_ENTRIES_SCHEMA = """
+CREATE TABLE entries (
+    kind TEXT NOT NULL, name TEXT NOT NULL, at REAL NOT NULL, current_until REAL NOT NULL,
+    keep_until REAL NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, name)
+);
+CREATE INDEX entries_by_time ON entries (kind, current_until);
+CREATE INDEX entries_by_expiry ON entries (keep_until)
+"""
+
+_WRITE_ENTRIES = """
+INSERT INTO entries {rows} ON CONFLICT (kind, name) DO UPDATE
+SET at = excluded.at, current_until = excluded.current_until, value = excluded.value,
+    keep_until = max(keep_until, excluded.keep_until)
+WHERE at <= excluded.at OR at > ?
+"""
+
 # A lease that begins in the future was taken before the clock was set back.
 _TAKE_LEASES = """
 INSERT INTO leases {rows} ON CONFLICT (name) DO UPDATE
 SET owner = excluded.owner, since = excluded.since, until = excluded.until
-WHERE owner = excluded.owner OR until <= excluded.since OR since > excluded.since + 10
+WHERE owner IN (excluded.owner, ?) OR until <= excluded.since OR since > excluded.since + 10
 """
 
 # Versions that are rewritten have taken in the old `keep_until`.
@@ -80,7 +98,7 @@ INSERT INTO pauses {rows} ON CONFLICT (origin) DO UPDATE SET until = max(until, 
 """
 
 
-class SqliteStore:
+class SqliteStore(EntryReader):
     def __init__(self, path: Path | None, *, create: bool = True) -> None:
         """Without a path, the store is temporary."""
         path = path and path.expanduser().absolute()
@@ -206,13 +224,34 @@ class SqliteStore:
             query = "SELECT origin, until FROM pauses WHERE until > ?"
             return dict(self._db.execute(query, (now,)).fetchall())
 
+    def _entry(self, kind: Kind, name: str) -> str | bytes | None:
+        return next(iter(self._values("kind = ? AND name = ?", kind, name)), None)
+
+    def _entries(self, kind: Kind, since: float) -> list[str | bytes]:
+        return self._values("kind = ? AND current_until > ?", kind, since)
+
+    def _values(self, condition: str, *values: object) -> list[str | bytes]:
+        if not self._has_entries():
+            return []
+        return self._file.column(f"SELECT value FROM entries WHERE {condition}", *values)
+
+    def _has_entries(self) -> bool:
+        """A store has format 2 until the first entry is written."""
+        return bool(self._file.column("SELECT 1 FROM sqlite_master WHERE name = 'entries'"))
+
+    def _write_entries(self, entries: list[Entry], now: float) -> None:
+        if entries and not self._has_entries():
+            for statement in _ENTRIES_SCHEMA.split(";"):
+                self._db.execute(statement)
+        self._file.with_rows(_WRITE_ENTRIES, entries, now + CLOCK_SKEW)
+
     def dry_run_paces(self) -> list[DryRunPace]:
         with self.errors():
             rows = self._file.column("SELECT pace FROM dry_run_paces")
             return summaries.latest_paces(map(codec.load_pace, rows))
 
     def write(self, batch: Batch, now: float) -> None:
-        changes = counts_and_skips(batch, now)
+        changes, entries = counts_and_skips(batch, now), entries_of(batch, now)
         paces = [
             (pace.origin, pace.spider, pace.run, now + batch.keep_days * DAY, codec.dump_pace(pace))
             for pace in batch.dry_run_paces
@@ -222,6 +261,7 @@ class SqliteStore:
             self.apply(changes)
             self._file.with_rows(_WRITE_PAUSES, list(batch.pauses.items()))
             self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
+            self._write_entries(entries, now)
             self._write_leases(batch.leases)
         self._file.checkpoint_if_due()
         # On its own, as the first write after a checkpoint syncs the disk: better this one than
@@ -267,8 +307,9 @@ class SqliteStore:
 
     def _write_leases(self, leases: list[Lease]) -> None:
         now = time.time()
-        rows = [(lease.name, lease.owner, now, now + lease.seconds) for lease in leases]
-        self._file.with_rows(_TAKE_LEASES, rows)
+        for replaces, alike in groupby(leases, lambda lease: lease.replaces):
+            rows = [(lease.name, lease.owner, now, now + lease.seconds) for lease in alike]
+            self._file.with_rows(_TAKE_LEASES, rows, replaces or None)
 
     def lease(self, lease: Lease) -> float:
         with self.errors():
@@ -278,6 +319,13 @@ class SqliteStore:
                 return 0.0
             found = self._file.column("SELECT until FROM leases WHERE name = ?", lease.name)
             return max(float(found[0]) - time.time() if found else 0.0, 0.001)
+
+    def lease_holder(self, name: str) -> tuple[str, float] | None:
+        query = "SELECT owner, until FROM leases WHERE name = ? AND until > ? AND since <= ? + 10"
+        with self.errors():
+            now = time.time()
+            found = self._db.execute(query, (name, now, now)).fetchall()
+            return (found[0][0], found[0][1] - now) if found else None
 
     def prune(self, now: float) -> bool:
         with self.errors():
@@ -293,8 +341,16 @@ class SqliteStore:
                 self._db.execute("DELETE FROM pauses WHERE until <= ?", (now,))
                 self._db.execute("DELETE FROM dry_run_paces WHERE keep_until < ?", (now,))
                 skips = max(self._prune_skips(tier, now, excess[tier]) for tier in Tier)
+                entries = self._prune_entries(now)
         self._file.checkpoint_if_due()
-        return max(len(unused), skips) >= _PRUNED_AT_ONCE
+        return max(len(unused), skips, entries) >= _PRUNED_AT_ONCE
+
+    def _prune_entries(self, now: float) -> int:
+        if not self._has_entries():
+            return 0
+        expired = "SELECT rowid FROM entries WHERE keep_until < ? LIMIT ?"
+        statement = f"DELETE FROM entries WHERE rowid IN ({expired})"
+        return self._db.execute(statement, (now, _PRUNED_AT_ONCE)).rowcount
 
     def _excess(self, tier: Tier) -> int:
         if tier is Tier.LONG:

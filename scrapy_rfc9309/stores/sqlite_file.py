@@ -76,8 +76,10 @@ class SqliteFile:
                     guard.execute("BEGIN IMMEDIATE")
                     self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
-    def with_rows(self, statement: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
-        """Run a statement with placeholders for many rows in the place of `{rows}`.
+    def with_rows(
+        self, statement: str, rows: Sequence[tuple[object, ...]], *more: object
+    ) -> list[Any]:
+        """Run a statement with placeholders for many rows in the place of `{rows}`, then `more`.
 
         `executemany` would hand the GIL to the crawl and wait for it again, for every row.
         """
@@ -86,7 +88,7 @@ class SqliteFile:
             some = rows[start : start + _ROWS_AT_ONCE]
             marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
             values = [value for row in some for value in row]
-            results += self.db.execute(statement.format(rows=f"VALUES {marks}"), values)
+            results += self.db.execute(statement.format(rows=f"VALUES {marks}"), [*values, *more])
         return results
 
     def column(self, query: str, *values: object) -> list[Any]:

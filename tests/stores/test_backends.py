@@ -1,5 +1,6 @@
 """What is particular to SQLite or to Redis."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from scrapy_rfc9309.origins.record import DAY, Terms
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, StoreError
 from tests.stores.test_stores import NOW, ORIGIN, add, skip_of
@@ -180,3 +182,22 @@ def test_a_redis_url_may_ask_other_clients_to_decode(redis_server):
 def test_a_wrong_option_in_a_redis_url_is_named(redis_server, query, problem):
     with pytest.raises(StoreError, match=problem):
         open_store(f"{redis_server.url}?{query}")
+
+
+def test_redis_needs_only_the_documented_commands(redis_server):
+    manual = (Path(__file__).parents[2] / "docs/store.md").read_text()
+    documented = re.search(r"\| The store \| (.*) \|", manual)[1].replace("`", "").split()
+    for user, rights in (("listed", documented), ("usual", ["@read", "@write", "@scripting"])):
+        rights = [f"+{right}" for right in (*rights, "@connection", "@transaction")]
+        redis_server.client.execute_command("ACL", "SETUSER", user, "on", ">pw", "~*", *rights)
+        store = open_store(f"redis://{user}:pw@127.0.0.1:{redis_server.port}/0?prefix={user}")
+        fetch = add(store, NOW, b"rules")
+        batch = Batch(skips=[replace(skip_of("/a"), requested_url=f"{ORIGIN}/b")])
+        batch.pauses[ORIGIN], batch.leases = NOW + 9, [Lease("x", "one", 99), Lease("y", "one", 0)]
+        batch.refusals[ORIGIN] = Refusal(ORIGIN, "paused", "HTTP 429", NOW, NOW)
+        store.write(batch, NOW)
+        assert all((store.body(ORIGIN, fetch.version), store.lease_holder("x"), store.pauses(NOW)))
+        assert store.skips_of(f"{ORIGIN}/b") == list(store.skips()) == batch.skips
+        assert len(store.refusals(0)) == len(list(store.usage())) == 1
+        store.prune(NOW + 61 * DAY)
+        assert store.records(ORIGIN) == []

@@ -10,6 +10,7 @@ import pytest
 from scrapy_rfc9309 import Group, RobotsTxt, Rule, Verdict
 from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.record import DAY, Fetch, Terms, record_after, version_of
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.stores import open_store, protocol, retention
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, StoreError, Usage
@@ -152,12 +153,15 @@ def test_each_crawler_has_its_own_record_and_versions(store):
 
 def test_every_field_is_stored(store):
     terms = Terms(1.0, 2.0, 3.0, True, 4.0)
-    fetch = Fetch("unreachable", NOW, "bot", 1, "e", "v", 0, "u", 0.0, 2.0, True, "tls", terms)
-    site, refusal = SiteRule("*.example", False, True, 0.0, "é"), Statement(False, "s", "t", 3)
+    fetch = Fetch(
+        "unreachable", NOW, "bot", 1, "e", "v", 0, "u", 0.0, 2.0, True, "tls", terms, "CDN"
+    )
+    site, refusal = SiteRule("*.example", False, True, 0.0, "é", NOW), Statement(False, "s", "t", 3)
     decision = decide(
         ORIGIN + "/", "bot", ORIGIN, record_after(ORIGIN, None, fetch), "stopped", None
     )
     decision = replace(decision, verdict=skip_of("/").decision.verdict, site=site, refusal=refusal)
+    decision = replace(decision, answer="HTTP 429")
     skip = Skip(decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage")
     for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
         assert all(getattr(value, field.name) != field.default for field in fields(value))
@@ -227,3 +231,46 @@ def test_the_later_end_of_a_pause_wins(store):
     store.prune(NOW)
     assert store.pauses(NOW) == {ORIGIN: NOW + 30.123456, other: NOW + 6}
     assert list(store.pauses(NOW + 6)) == [ORIGIN]
+
+
+def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
+    assert store.lease_holder("x") is None
+    store.lease(Lease("x", "one", 100))
+    assert store.lease(Lease("x", "two", 50, replaces="three")) > 50
+    assert store.lease(Lease("x", "two", 50, replaces="one")) == 0
+    assert store.lease_holder("x") == ("two", pytest.approx(40, abs=10))
+    store.write(Batch(leases=[Lease("x", "late", 9, "one"), Lease("x", "three", 90, "two")]), NOW)
+    assert store.lease_holder("x")[0] == "three"
+    store.lease(Lease("x", "three", 0))
+    assert store.lease_holder("x") is None
+
+
+def test_the_later_refusal_wins_and_is_found_while_it_is_news_or_pauses(store):
+    assert (store.refusal(ORIGIN), store.refusals(0)) == (None, [])
+    paused = Refusal(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2)
+    for refusal in (paused, replace(paused, state="over", at=NOW + 0.123455)):
+        store.write(Batch(refusals={ORIGIN: refusal}), NOW)
+    assert [store.refusal(ORIGIN)] == store.refusals(NOW + 59) == [paused]
+    assert store.refusals(NOW + 60) == []
+    over = replace(paused, state="over", at=NOW + 5, until=0.0)
+    store.write(Batch(refusals={ORIGIN: over}), NOW + 5)
+    assert (store.refusals(NOW + 4), store.refusals(NOW + 5)) == ([over], [])
+    store.prune(NOW + 31 * DAY)
+    assert (store.refusal(ORIGIN), store.refusals(0)) == (None, [])
+
+
+def test_an_entry_from_before_the_clock_was_set_back_is_replaced(store):
+    for at in (NOW + DAY, NOW):
+        store.write(Batch(refusals={ORIGIN: Refusal(ORIGIN, "denied", "HTTP 403", at, at)}), at)
+    assert store.refusal(ORIGIN).at == NOW
+
+
+def test_a_tdmrep_file_is_kept_apart_from_robots_txt(store):
+    good = record_after(ORIGIN, None, Fetch("fetched", NOW, "bot/1", 200, version="v"))
+    failed = record_after(ORIGIN, good, Fetch("unreachable", NOW + 1, "bot/1", 503))
+    store.write(Batch(tdmreps=[(failed, b"\xff[]"), (good, b"late")]), NOW)
+    store.prune(NOW + 59 * DAY)
+    assert (store.tdmrep(ORIGIN, "bot"), store.tdmrep(ORIGIN, "")) == ((failed, b"\xff[]"), None)
+    assert store.records(ORIGIN) == list(store.usage()) == []
+    store.prune(NOW + 61 * DAY)
+    assert store.tdmrep(ORIGIN, "bot") is None

@@ -16,6 +16,7 @@ from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.stores.changes import pages
 from scrapy_rfc9309.stores.codec import as_store_error
+from scrapy_rfc9309.stores.entries import EntryReader, Kind
 from scrapy_rfc9309.stores.format1.conversion import (
     Converted,
     Source,
@@ -26,7 +27,7 @@ from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, StoreError,
 from scrapy_rfc9309.stores.sqlite import SqliteStore
 
 
-class Format1View:
+class Format1View(EntryReader):
     def __init__(
         self,
         name: str,
@@ -94,6 +95,18 @@ class Format1View:
 
     def pauses(self, now: float) -> dict[str, float]:
         return {}
+
+    def errors(self) -> AbstractContextManager[None]:
+        return self._errors()
+
+    def _entry(self, kind: Kind, name: str) -> None:
+        return None
+
+    def _entries(self, kind: Kind, since: float) -> list[str | bytes]:
+        return []
+
+    def lease_holder(self, name: str) -> None:
+        return None
 
     def dry_run_paces(self) -> list[DryRunPace]:
         return []
