@@ -1,4 +1,7 @@
-"""One robots.txt file: read it, choose the group, match, lint. No I/O and no Scrapy."""
+"""One robots.txt file: read it, choose the group, match, read its statements about use, lint.
+
+No I/O and no Scrapy.
+"""
 
 from .agents import product_token
 from .file import RobotsTxt

@@ -8,14 +8,14 @@ from .agents import product_token
 from .groups import MAX_KEPT, Groups
 from .oddities import find_oddity
 from .paths import path_of
+from .permissions import Permissions
 from .selection import Selection
 from .source import SIZE_LIMIT, Source, counted_bytes, readable
 from .syntax import OTHER, SITEMAP, value_of
 from .values import CrawlDelay, Finding, Oddity, OtherRecord, Verdict
 
 if TYPE_CHECKING:
-    from scrapy_rfc9309.usage.robots_txt import StatedUses
-    from scrapy_rfc9309.usage.values import Permissions
+    from .statements import StatedUses
 
 _WORTH_COMPRESSING = 8192
 
@@ -75,16 +75,14 @@ class RobotsTxt:
         selection = self._select(agent, fallback_agents)
         return find_oddity(self._source(), selection, product_token(agent))
 
-    def permissions(
-        self, url: str, agent: str, fallback_agents: Sequence[str] = ()
-    ) -> "Permissions":
+    def permissions(self, url: str, agent: str, fallback_agents: Sequence[str] = ()) -> Permissions:
         """What the file says about the use of a page: Content-Usage, Content-Signal, License."""
         name = self._select(agent, fallback_agents).name
         if self._uses is None or len(self._uses) > MAX_KEPT:
             self._uses = {}
         if name not in self._uses:
             # Here, so that a crawl without a purpose does not load the parsers.
-            from scrapy_rfc9309.usage.robots_txt import StatedUses
+            from .statements import StatedUses
 
             self._uses[name] = StatedUses(self._source(), name)
         return self._uses[name].permissions(url)

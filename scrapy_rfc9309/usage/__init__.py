@@ -1,1 +1,4 @@
-"""What a site says about the use of its pages. No I/O and no Scrapy."""
+"""What a site says about use outside robots.txt: in headers, tags and tdmrep.json.
+
+No I/O and no Scrapy.
+"""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from scrapy_rfc9309.robots.agents import product_token
+from scrapy_rfc9309.robots.preferences import SCHEMES, read_preferences
+from scrapy_rfc9309.robots.tally import MAX_LENGTH, Tally, is_url, shortened
 
 from .directives import REFUSING_WORDS, refused_fields
-from .preferences import SCHEMES, read_preferences
 from .tags import Page, meta_tags, tags_may_hold
-from .tally import MAX_LENGTH, Tally, is_url, shortened
 from .tdmrep import RESERVATIONS
 from .values import NOTHING_SAID, Permissions, Statement
 

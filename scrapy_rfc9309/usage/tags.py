@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Protocol
 
-from .tally import MAX_LENGTH
+from scrapy_rfc9309.robots.tally import MAX_LENGTH
 
 if TYPE_CHECKING:
     from parsel import Selector

@@ -6,8 +6,8 @@ from typing import Any
 from scrapy_rfc9309.robots.paths import normalise_pattern, path_of
 from scrapy_rfc9309.robots.patterns import Patterns
 from scrapy_rfc9309.robots.source import SIZE_LIMIT
+from scrapy_rfc9309.robots.tally import is_url, shortened
 
-from .tally import is_url, shortened
 from .values import NOTHING_SAID, Permissions, Statement
 
 TDMREP_PATH = "/.well-known/tdmrep.json"

@@ -1,37 +1,11 @@
-"""What a site has said about using a page."""
+"""The purposes of a crawl, and the statements that refuse them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from scrapy_rfc9309.robots.permissions import NOTHING_SAID, Permissions, Statement
 
-@dataclass(frozen=True, slots=True)
-class Statement:
-    """One thing that a site said. It is true when the use is allowed."""
-
-    allowed: bool
-    source: str  # the scheme, and where it stood
-    text: str
-    line: int | None = None  # in robots.txt
-
-    def __bool__(self) -> bool:
-        return self.allowed
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Permissions:
-    """What a site said about one page. A statement is None where it said nothing."""
-
-    index: Statement | None = None
-    follow: Statement | None = None
-    search: Statement | None = None
-    ai_train: Statement | None = None
-    ai_input: Statement | None = None
-    tdm_policy: str | None = None  # the URL of TDMRep's terms
-    licenses: tuple[str, ...] = ()  # the URLs of robots.txt's License lines
-    ignored: tuple[str, ...] = ()  # the sources that were malformed or too large, as stat names
-
-
-NOTHING_SAID = Permissions()
+# Pickles, such as those in a JOBDIR, may name this module as the home of the two classes.
+__all__ = ["NOTHING_SAID", "PURPOSES", "Permissions", "Statement", "refusal"]
 
 # The fields of Permissions that can refuse each purpose.
 PURPOSES = {"search": ("search", "index"), "ai-train": ("ai_train",), "ai-input": ("ai_input",)}

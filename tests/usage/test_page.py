@@ -6,8 +6,8 @@ import pytest
 from scrapy.http import Headers
 
 from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.robots.tally import MAX_LENGTH
 from scrapy_rfc9309.usage.page import page_permissions
-from scrapy_rfc9309.usage.tally import MAX_LENGTH
 from scrapy_rfc9309.usage.values import Permissions, Statement
 
 from .helpers import NOW, html_page, of_page, said

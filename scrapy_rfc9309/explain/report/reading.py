@@ -16,8 +16,8 @@ from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 from scrapy_rfc9309.origins.wording import site_grounds, statement_grounds, verdict_grounds
 from scrapy_rfc9309.robots import Oddity, RobotsTxt
+from scrapy_rfc9309.robots.tally import Tally
 from scrapy_rfc9309.stores.protocol import Store, StoreError
-from scrapy_rfc9309.usage.tally import Tally
 from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, refusal
 
 if TYPE_CHECKING:

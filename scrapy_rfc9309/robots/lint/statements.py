@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Literal
 
-from scrapy_rfc9309.usage.preferences import SCHEMES, Scheme, loose_pairs
-from scrapy_rfc9309.usage.robots_txt import UsageLine, usage_groups
-from scrapy_rfc9309.usage.tally import MAX_LENGTH, is_url
-
+from ..preferences import SCHEMES, Scheme, loose_pairs
 from ..source import Source
+from ..statements import UsageLine, usage_groups
 from ..syntax import LICENSE, value_of
+from ..tally import MAX_LENGTH, is_url
 from ..values import Finding
 
 # Each line is compared for each name of its group, which without a limit could take very long.

@@ -2,7 +2,7 @@
 
 import re
 
-from .values import NOTHING_SAID, Permissions, Statement
+from .permissions import NOTHING_SAID, Permissions, Statement
 
 MAX_LENGTH = 8192  # of a line, a header or a tag's content
 _LONGEST_TEXT = 500

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from heapq import merge
 
-from scrapy_rfc9309.robots.agents import names_in
-from scrapy_rfc9309.robots.paths import decode_query, normalise_pattern, path_of
-from scrapy_rfc9309.robots.patterns import Patterns, query_patterns
-from scrapy_rfc9309.robots.source import BLANKS, Source, readable
-from scrapy_rfc9309.robots.syntax import AGENT, LICENSE, RULE, STATEMENT, value_of
-
+from .agents import names_in
+from .paths import decode_query, normalise_pattern, path_of
+from .patterns import Patterns, query_patterns
+from .permissions import Permissions, Statement
 from .preferences import SCHEMES, Scheme, read_preferences
+from .source import BLANKS, Source, readable
+from .syntax import AGENT, LICENSE, RULE, STATEMENT, value_of
 from .tally import Tally, is_url, shortened
-from .values import Permissions, Statement
 
 _PATH = re.compile(f"/[^{BLANKS}]*")
 _AS_SPACES = str.maketrans(dict.fromkeys(BLANKS, " "))
