@@ -7,6 +7,8 @@ from functools import lru_cache
 from .source import BLANKS
 
 EVERYONE = "*"
+# No crawler: the rules of its group say what a model may be trained on.
+TRAINING = "__usage_ai-training"
 
 # Departure from the RFC and Google: a name may hold digits, as MJ12bot does.
 _TOKEN = re.compile(r"[A-Za-z0-9_-]*")
@@ -80,4 +82,4 @@ def names_in(value: str) -> tuple[str, ...]:
     if not named or not named[0]:
         return ()
     whole, cut = named[0].lower(), (named[1] or "").lower()
-    return (whole, cut) if cut and cut != whole else (whole,)
+    return (whole, cut) if cut not in ("", whole, TRAINING) else (whole,)

@@ -76,7 +76,7 @@ class RobotsTxt:
         return find_oddity(self._source(), selection, product_token(agent))
 
     def permissions(self, url: str, agent: str, fallback_agents: Sequence[str] = ()) -> Permissions:
-        """What the file says about the use of a page: Content-Usage, Content-Signal, License."""
+        """What the file says about the use of a page, whether or not it may be fetched."""
         name = self._select(agent, fallback_agents).name
         if self._uses is None or len(self._uses) > MAX_KEPT:
             self._uses = {}
@@ -143,3 +143,10 @@ class RobotsTxt:
         from .lint import lint  # here, to spare a crawl the compiling of its patterns
 
         return lint(self._source())
+
+
+def paths_with_statements(robots: RobotsTxt) -> list[str]:
+    """The patterns that statements about use single out, for any crawler."""
+    from .statements import stated_paths
+
+    return list(stated_paths(robots._source()))

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# How much of a page may be kept and reused, from least to most.
+USE_LEVELS = ("immediate", "reference", "full")
+
 
 @dataclass(frozen=True, slots=True)
 class Statement:
@@ -25,6 +28,7 @@ class Permissions:
     search: Statement | None = None
     ai_train: Statement | None = None
     ai_input: Statement | None = None
+    use: str | None = None  # Content-Signal's level, one of USE_LEVELS
     tdm_policy: str | None = None  # the URL of TDMRep's terms
     licenses: tuple[str, ...] = ()  # the URLs of robots.txt's License lines
     ignored: tuple[str, ...] = ()  # the sources that were malformed or too large, as stat names

@@ -8,6 +8,7 @@ from typing import cast
 
 import http_sf
 
+from .permissions import USE_LEVELS
 from .tally import MAX_LENGTH
 
 _PAIR = re.compile(r"(?<![\w-])([\w-]+)\s*=\s*([^\s,;]*)")
@@ -42,6 +43,7 @@ class Scheme:
     fields: Mapping[str, str]  # the field of Permissions for each key
     answers: Mapping[str, bool]  # whether each value allows
     pairs: Callable[[str], dict[str, str] | None]  # the last value of each key
+    use_levels: tuple[str, ...] = ()  # the values of its key `use`, if it has that
 
 
 CONTENT_USAGE = Scheme(
@@ -55,22 +57,37 @@ CONTENT_SIGNAL = Scheme(
     {"search": "search", "ai-train": "ai_train", "ai-input": "ai_input"},
     {"yes": True, "no": False},
     _signal_pairs,
+    USE_LEVELS,
 )
 SCHEMES = {scheme.name.lower(): scheme for scheme in (CONTENT_USAGE, CONTENT_SIGNAL)}
 
 
-def read_preferences(scheme: Scheme, text: str) -> Mapping[str, bool] | None:
-    """Whether a statement allows each field that it speaks of; None if it cannot be read."""
-    return _read(scheme, text) if len(text) <= MAX_LENGTH else None
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    """What one statement says."""
+
+    allows: Mapping[str, bool]  # for each field of Permissions that it speaks of
+    use: str | None = None
+
+
+UNREADABLE = Preferences({})
+
+
+def read_preferences(scheme: Scheme, text: str) -> Preferences:
+    return _read(scheme, text) if len(text) <= MAX_LENGTH else UNREADABLE
 
 
 @lru_cache(maxsize=256)  # a site sends the same header with every page
-def _read(scheme: Scheme, text: str) -> Mapping[str, bool] | None:
+def _read(scheme: Scheme, text: str) -> Preferences:
     pairs = scheme.pairs(text)
     if pairs is None:
-        return None
-    return {
+        return UNREADABLE
+    allows = {
         scheme.fields[key]: scheme.answers[value]
         for key, value in pairs.items()
         if key in scheme.fields and value in scheme.answers
     }
+    use = pairs["use"] if pairs.get("use") in scheme.use_levels else None
+    if use == "immediate":  # nothing may be stored, and both an index and a model store
+        allows = {"search": False, "ai_train": False, **allows}
+    return Preferences(allows, use)

@@ -1,15 +1,17 @@
-"""What robots.txt says about use: its Content-Usage, Content-Signal and License lines."""
+"""What robots.txt says about use: Content-Usage, Content-Signal, License and the training group."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import merge
 
-from .agents import names_in
+from .agents import TRAINING, names_in
+from .groups import Groups
 from .paths import decode_query, normalise_pattern, path_of
 from .patterns import Patterns, query_patterns
 from .permissions import Permissions, Statement
-from .preferences import SCHEMES, Scheme, read_preferences
+from .preferences import SCHEMES, UNREADABLE, Preferences, Scheme, read_preferences
+from .selection import Selection
 from .source import BLANKS, Source, readable
 from .syntax import AGENT, LICENSE, RULE, STATEMENT, value_of
 from .tally import Tally, is_url, shortened
@@ -25,7 +27,7 @@ class UsageLine:
     scheme: Scheme
     pattern: str  # normalised; "" if the line has no path
     statement: str
-    preferences: Mapping[str, bool] | None  # None if the statement cannot be read
+    preferences: Preferences
 
 
 @dataclass(slots=True)
@@ -69,10 +71,27 @@ def _usage_line(source: Source, record: re.Match[str]) -> UsageLine:
     )
 
 
+def training_group(source: Source) -> Selection | None:
+    """The groups of `User-agent: __usage_ai-training`. `*` does not stand in for them."""
+    if TRAINING not in source.text.lower():  # which spares most files a second reading
+        return None
+    selection = Groups(source).select([TRAINING])
+    return selection if selection.name == TRAINING else None
+
+
+def stated_paths(source: Source) -> Iterator[str]:
+    """The patterns, as written, for which the file has a statement of their own."""
+    if training := training_group(source):
+        yield from training.rules.values
+    for record in STATEMENT.finditer(source.text):
+        if path := _PATH.match(record["value"]):
+            yield path[0]
+
+
 class StatedUses:
     """The statements of a file for one name, ready to be asked about URLs."""
 
-    __slots__ = ("_by_path", "_everywhere")
+    __slots__ = ("_by_path", "_everywhere", "_training")
 
     def __init__(self, source: Source, name: str) -> None:
         tally = Tally()
@@ -82,29 +101,36 @@ class StatedUses:
                 lines += group.lines
             elif not group.names:
                 tally.ignore("robots_txt")
-        if any(line.preferences is None for line in lines):
+        if any(line.preferences is UNREADABLE for line in lines):
             tally.ignore("robots_txt")
+            lines = [line for line in lines if line.preferences is not UNREADABLE]
         if licenses := tuple(filter(is_url, map(value_of, LICENSE.finditer(source.text)))):
             tally.add_all(Permissions(licenses=tuple(dict.fromkeys(licenses))))
         self._by_path: list[_LinesByPath] = []
         for scheme in SCHEMES.values():
-            own = [line for line in lines if line.scheme is scheme and line.preferences is not None]
+            own = [line for line in lines if line.scheme is scheme]
             if any(line.pattern for line in own):
                 self._by_path.append(_LinesByPath(own))
             else:
                 for line in own:
-                    for field in line.preferences or ():
+                    tally.add_use(line.preferences.use)
+                    for field in line.preferences.allows:
                         tally.add(field, _statement(line, field))
         self._everywhere = tally.permissions()
+        self._training = training_group(source)
 
     def permissions(self, url: str) -> Permissions:
-        if not self._by_path:
+        if not (self._by_path or self._training):
             return self._everywhere
         tally, path = Tally(), path_of(url)
         tally.add_all(self._everywhere)
         for lines in self._by_path:
-            for field, statement in lines.deciding(path):
-                tally.add(field, statement)
+            lines.add_deciding(path, tally)
+        if self._training and (rule := (verdict := self._training.verdict(path)).rule):
+            source = f"{TRAINING} in robots.txt"
+            tally.add(
+                "ai_train", Statement(verdict.allowed, source, shortened(rule.text), rule.line)
+            )
         return tally.permissions()
 
 
@@ -112,21 +138,33 @@ class _LinesByPath:
     """The lines of one scheme. Those with the longest path that matches decide, a refusal first."""
 
     def __init__(self, lines: list[UsageLine]) -> None:
-        self._all = _Ranking(sorted(lines, key=lambda line: len(line.pattern)))
+        lines = sorted(lines, key=lambda line: len(line.pattern))
+        self._all = _Ranking(lines)
         self._by_field: dict[str, _Ranking] = {}
         for field in lines[0].scheme.fields.values():
-            speaking = [line for line in lines if field in (line.preferences or ())]
+            speaking = [line for line in lines if field in line.preferences.allows]
             speaking.sort(
-                key=lambda line: (len(line.pattern), not _allows(line, field), -line.number)
+                key=lambda line: (
+                    len(line.pattern),
+                    not line.preferences.allows[field],
+                    -line.number,
+                )
             )
             self._by_field[field] = _Ranking(speaking)
+        self._by_use = {
+            level: _Ranking([line for line in lines if line.preferences.use == level])
+            for level in {line.preferences.use for line in lines} - {None}
+        }
 
-    def deciding(self, path: str) -> Iterator[tuple[str, Statement]]:
-        if longest := self._all.best(path):
-            for field, ranking in self._by_field.items():
-                line = ranking.best(path)
-                if line and len(line.pattern) == len(longest.pattern):
-                    yield field, _statement(line, field)
+    def add_deciding(self, path: str, tally: Tally) -> None:
+        if (longest := self._all.best(path)) is None:
+            return
+        for field, ranking in self._by_field.items():
+            if (line := ranking.best(path)) and len(line.pattern) == len(longest.pattern):
+                tally.add(field, _statement(line, field))
+        for level, ranking in self._by_use.items():
+            if (line := ranking.best(path)) and len(line.pattern) == len(longest.pattern):
+                tally.add_use(level)
 
 
 class _Ranking:
@@ -145,10 +183,6 @@ class _Ranking:
         return self._lines[rank - 1] if rank else None
 
 
-def _allows(line: UsageLine, field: str) -> bool:
-    return bool(line.preferences and line.preferences[field])
-
-
 def _statement(line: UsageLine, field: str) -> Statement:
     source = f"{line.scheme.name} in robots.txt"
-    return Statement(_allows(line, field), source, line.text, line.number)
+    return Statement(line.preferences.allows[field], source, line.text, line.number)

@@ -2,7 +2,7 @@
 
 import re
 
-from .permissions import NOTHING_SAID, Permissions, Statement
+from .permissions import NOTHING_SAID, USE_LEVELS, Permissions, Statement
 
 MAX_LENGTH = 8192  # of a line, a header or a tag's content
 _LONGEST_TEXT = 500
@@ -24,7 +24,8 @@ class Tally:
         self._statements: dict[str, Statement] = {}
         self._ignored: list[str] = []
         self._licenses: tuple[str, ...] = ()
-        self.tdm_policy: str | None = None
+        self._use: str | None = None
+        self._tdm_policy: str | None = None
 
     def add(self, field: str, statement: Statement) -> None:
         """Among statements that agree, the first is kept."""
@@ -32,25 +33,33 @@ class Tally:
         if before is None or (before.allowed and not statement.allowed):
             self._statements[field] = statement
 
+    def add_use(self, level: str | None) -> None:
+        """The least level counts."""
+        self._use = min(filter(None, (self._use, level)), key=USE_LEVELS.index, default=None)
+
     def add_all(self, permissions: Permissions) -> None:
         if permissions is NOTHING_SAID:
             return
         for field in _FIELDS:
             if (statement := getattr(permissions, field)) is not None:
                 self.add(field, statement)
+        self.add_use(permissions.use)
         self.ignore(*permissions.ignored)
         self._licenses += permissions.licenses
-        self.tdm_policy = permissions.tdm_policy or self.tdm_policy
+        self._tdm_policy = permissions.tdm_policy or self._tdm_policy
 
     def ignore(self, *sources: str) -> None:
         self._ignored += sources
 
     def permissions(self) -> Permissions:
-        if not (self._statements or self._ignored or self._licenses or self.tdm_policy):
+        if not (
+            self._statements or self._ignored or self._licenses or self._use or self._tdm_policy
+        ):
             return NOTHING_SAID
         return Permissions(
             **self._statements,
-            tdm_policy=self.tdm_policy,
+            use=self._use,
+            tdm_policy=self._tdm_policy,
             licenses=self._licenses,
             ignored=tuple(dict.fromkeys(self._ignored)),
         )

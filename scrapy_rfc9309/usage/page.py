@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from scrapy_rfc9309.robots.agents import product_token
-from scrapy_rfc9309.robots.preferences import SCHEMES, read_preferences
+from scrapy_rfc9309.robots.preferences import SCHEMES, UNREADABLE, read_preferences
 from scrapy_rfc9309.robots.tally import MAX_LENGTH, Tally, is_url, shortened
 
 from .directives import REFUSING_WORDS, refused_fields
@@ -107,10 +107,10 @@ def _is_image(headers: Headers) -> bool:
 
 def _add_preferences(tally: Tally, said: _Said) -> None:
     preferences = read_preferences(SCHEMES[said.kind], said.value)
-    if preferences is None:
+    if preferences is UNREADABLE:
         tally.ignore(said.slug)
-        return
-    for field, allowed in preferences.items():
+    tally.add_use(preferences.use)
+    for field, allowed in preferences.allows.items():
         tally.add(field, said.statement(allowed))
 
 

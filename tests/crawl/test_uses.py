@@ -52,6 +52,8 @@ def visited(web):
         ("ai-train", "Content-Usage: /no train-ai=n", 404),
         ("search", "Content-Usage: /no search=n", 404),
         (["search", "ai-input"], "Content-Signal: /no ai-input=no", 404),
+        ("search", "Content-Signal: /no use=immediate", 404),
+        ("ai-train", "User-agent: __usage_ai-training\nDisallow: /no", 404),
         ("ai-train", "", RESERVED),
     ],
 )
@@ -66,7 +68,10 @@ async def test_a_url_that_is_refused_beforehand_is_not_fetched(
     assert web.pages.count(TDMREP) == (purpose == "ai-train")
     assert (spider.errors, spider.stats["robotstxt/usage/refused"]) == ([UsageRefused], 1)
     [skip] = open_store(store_url).skips()
-    assert (skip.cause, skip.decision.refusal.line) == ("usage", 3 if line else None)
+    assert (skip.cause, skip.decision.refusal.line) == (
+        "usage",
+        3 + line.count("\n") if line else None,
+    )
 
 
 @pytest.mark.parametrize(

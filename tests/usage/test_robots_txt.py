@@ -1,4 +1,6 @@
-"""Content-Usage, Content-Signal and License in robots.txt."""
+"""Statements about use in robots.txt."""
+
+import pickle
 
 import pytest
 
@@ -24,6 +26,11 @@ STATEMENTS = [
     ),
     ("Content-Signal", "ai-train=yes, ai-train=no", {"ai_train": False}),
     ("Content-Signal", "ai-train=maybe, train-ai=no", {}),
+    ("Content-Signal", "Use = Immediate", {"search": False, "ai_train": False}),
+    ("Content-Signal", "search=yes, use=immediate", {"search": True, "ai_train": False}),
+    ("Content-Signal", "use=immediate, ai-train=yes", {"search": False, "ai_train": True}),
+    ("Content-Signal", "use=immediate, use=reference", {}),
+    ("Content-Usage", "use=immediate", {}),
 ]
 
 
@@ -108,6 +115,59 @@ def test_groups_are_chosen_as_for_rules_and_a_statement_ends_a_run_of_names():
 )
 def test_a_line_that_cannot_be_used_says_nothing_and_is_noted(body):
     assert RobotsTxt.parse(body).permissions("/", "a") == Permissions(ignored=("robots_txt",))
+
+
+def test_the_level_of_use_is_the_least_among_the_lines_that_decide():
+    levels = ["use=reference", "/a use=full", "/b use=full", "/b use=immediate", "/c use=some"]
+    lines = [f"Content-Signal: {text}" for text in levels]
+    found = [of_file(*lines, url=url).use for url in ("/", "/a", "/b", "/c")]
+    assert found == ["reference", "full", "immediate", None]
+    assert of_file(lines[0]) == Permissions(use="reference")
+    for header, least in [("use=full", "reference"), ("use=immediate", "immediate")]:
+        assert of_page({"Content-Signal": header}, robots=of_file(lines[0])).use == least
+
+
+OPT_OUT = """User-agent: *
+Disallow: /private/
+User-agent: kitebot
+Allow: /
+User-agent: otherbot
+User-Agent: __Usage_AI-Training
+Disallow: /articles/  # ours
+Allow: /articles/press/
+User-agent: __usage_ai-training
+Disallow: /*.pdf$
+"""
+
+
+@pytest.mark.parametrize("agent", ["kitebot", "unnamedbot", "Mozilla/5.0"])
+def test_the_training_group_speaks_to_every_crawler_and_only_of_training(agent):
+    robots, source = RobotsTxt.parse(OPT_OUT), "__usage_ai-training in robots.txt"
+    for path, statement in {
+        "/articles/a": Statement(False, source, "Disallow: /articles/", 7),
+        "/articles/press/a": Statement(True, source, "Allow: /articles/press/", 8),
+        "/a.pdf": Statement(False, source, "Disallow: /*.pdf$", 10),
+        "/private/a": None,
+    }.items():
+        assert robots.permissions(path, agent) == Permissions(ai_train=statement)
+    assert robots.check("/articles/a", agent)
+
+
+@pytest.mark.parametrize("name", ["__usage_ai_training", "__usage_ai-training2", "* # {}"])
+def test_no_other_group_stands_in_for_the_training_group(name):
+    body = f"User-agent: {name.format('__usage_ai-training')}\nDisallow: /"
+    assert RobotsTxt.parse(body).permissions("/", "a") == Permissions()
+
+
+@pytest.mark.parametrize(("signal", "rule", "line"), [("yes", "Disallow", 5), ("no", "Allow", 2)])
+def test_between_the_training_group_and_another_scheme_a_refusal_wins(signal, rule, line):
+    group = f"User-agent: __usage_ai-training\n{rule}: /"
+    statement = of_file(f"Content-Signal: ai-train={signal}", "Allow: /", group).ai_train
+    assert (statement.allowed, statement.line) == (False, line)
+
+
+def test_a_statement_that_an_earlier_release_pickled_is_found():
+    assert pickle.loads(b"cscrapy_rfc9309.usage.values\nStatement\n.") is Statement
 
 
 def test_licenses_are_full_urls_from_anywhere_in_the_file():

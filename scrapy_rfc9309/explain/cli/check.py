@@ -18,7 +18,7 @@ from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.checker import Checker
 from scrapy_rfc9309.explain.report.reading import Answer
-from scrapy_rfc9309.explain.report.uses import terms_in, use_for, uses_in
+from scrapy_rfc9309.explain.report.uses import level_in, terms_in, use_for, uses_in
 from scrapy_rfc9309.origins.wording import decision_row, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
 
@@ -134,6 +134,8 @@ def _print_page(answer: Answer) -> None:
 
 
 def _print_terms(answer: Answer) -> None:
+    if level := level_in(answer.permissions):
+        say(f"{'':12}Level of use: {level}")
     for label, url in terms_in(answer.permissions):
         say(f"{'':12}{label}: {url}")
     if ignored := answer.permissions.ignored:

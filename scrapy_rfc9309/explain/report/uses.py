@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.robots.file import paths_with_statements
 from scrapy_rfc9309.usage.values import Permissions, Statement
 
 FIELDS = {
@@ -16,6 +17,11 @@ FIELDS = {
 # The fields that speak to a well-known crawler, by its purpose.
 _CONCERNS = {"search": ("search", "index"), "training": ("ai_train",), "user fetch": ("ai_input",)}
 _MOST_PATHS = 20
+_LEVELS = {
+    "immediate": "immediate, so nothing may be stored or reused",
+    "reference": "reference, the middle one of the three levels",
+    "full": "full, the most that Content-Signal grants",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +51,14 @@ def terms_in(permissions: Permissions) -> list[tuple[str, str]]:
     return [*(("License", url) for url in permissions.licenses), *policy]
 
 
+def level_in(permissions: Permissions) -> str | None:
+    """Content-Signal's `use`, in words."""
+    return _LEVELS.get(permissions.use or "")
+
+
 def uses_across(robots: RobotsTxt, agent: Agent) -> list[Use]:
     """What a file says of the home page, and of each path that a statement names."""
-    values = (record.value for record in robots.other_records if record.value.startswith("/"))
-    paths = [*dict.fromkeys(("/", *(value.split()[0].rstrip("$") for value in values)))]
+    named = (pattern.rstrip("$") for pattern in paths_with_statements(robots))
+    paths = [*dict.fromkeys(("/", *named))]
     found = (uses_in(agent.permissions(robots, path)) for path in paths[:_MOST_PATHS])
     return [*dict.fromkeys(use for uses in found for use in uses)]

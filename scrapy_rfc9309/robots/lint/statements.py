@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Literal
 
-from ..preferences import SCHEMES, Scheme, loose_pairs
+from ..preferences import SCHEMES, UNREADABLE, Scheme, loose_pairs
 from ..source import Source
 from ..statements import UsageLine, usage_groups
 from ..syntax import LICENSE, value_of
@@ -25,7 +25,7 @@ def check_statements(source: Source) -> Iterator[Finding]:
         for line in group.lines:
             yield from _unreadable(line)
             opposed = []
-            for field, allowed in (line.preferences or {}).items():
+            for field, allowed in line.preferences.allows.items():
                 for name in names:
                     first_to_say.setdefault((name, line.pattern, field, allowed), line.number)
                     opposed.append(first_to_say.get((name, line.pattern, field, not allowed)))
@@ -45,14 +45,15 @@ def _unreadable(line: UsageLine) -> Iterator[Finding]:
     scheme = line.scheme
     yes, no = scheme.answers
     advice = f'Write it like "search={yes}, {_key_for(scheme, "ai_train")}={no}".'
-    if line.preferences is None:
+    if line.preferences is UNREADABLE:
         why = "is too long" if len(line.statement) > MAX_LENGTH else "does not parse"
         message = f"This statement {why}, so it says nothing. {advice}"
         yield Finding(line.number, "bad-statement", "error", message)
         return
     pairs = loose_pairs(line.statement)
     if fault := _first_fault(line, pairs):
-        level: Literal["error", "warning"] = "warning" if line.preferences else "error"
+        says_something = line.preferences.allows or line.preferences.use
+        level: Literal["error", "warning"] = "warning" if says_something else "error"
         yield Finding(line.number, "bad-statement", level, fault)
     elif not pairs and not line.pattern:
         yield Finding(line.number, "bad-statement", "error", f"This says nothing. {advice}")
@@ -64,10 +65,13 @@ def _unreadable(line: UsageLine) -> Iterator[Finding]:
 def _first_fault(line: UsageLine, pairs: list[tuple[str, str]]) -> str | None:
     """Unknown keys are legal, so only those that seem meant as a known one are faults."""
     scheme = line.scheme
-    for key, _ in pairs:
+    for key, value in dict(pairs).items():
         if key in scheme.fields:
-            if scheme.fields[key] not in (line.preferences or ()):
+            if value not in scheme.answers or scheme.fields[key] not in line.preferences.allows:
                 return f'"{key}" says nothing unless it is {" or ".join(scheme.answers)}.'
+        elif key == "use" and scheme.use_levels:
+            if line.preferences.use is None:
+                return f'"use" says nothing unless it is {" or ".join(scheme.use_levels)}.'
         elif close := get_close_matches(key[:40], _FIELD_OF_ANY_KEY, n=1, cutoff=0.8):
             meant = _key_for(scheme, _FIELD_OF_ANY_KEY[close[0]])
             return f'"{key[:40]}" is no key of {scheme.name}. Write "{meant}" if that is meant.'
