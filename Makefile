@@ -5,6 +5,8 @@ VENV ?= .venv
 PINS ?=
 # The plug-ins set their own bounds on Python and Scrapy. Their tests are skipped without them.
 PLUGINS := $(if $(PINS)$(filter-out python3,$(PYTHON)),,$(VENV)/has-plugins)
+# Cloudflare's verifier of signed requests. Its tests are skipped without it.
+VERIFIER := $(if $(shell command -v npm),$(VENV)/has-verifier)
 
 BIN := $(abspath $(VENV))/bin
 
@@ -19,7 +21,7 @@ crawl: $(VENV)/has-demo
 fleet: $(VENV)/has-demo
 	@cd example_project && "$(BIN)/python" -m demo.fleet
 
-test: $(VENV)/has-test $(PLUGINS)
+test: $(VENV)/has-test $(PLUGINS) $(VERIFIER)
 	"$(BIN)/python" -m pytest -n 3 $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
@@ -38,6 +40,11 @@ fuzz: $(VENV)/has-fuzz
 $(VENV)/has-pip:
 	$(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/python" -m pip install -q "pip>=25.1"
+	@touch "$@"
+
+$(VENV)/has-verifier: Makefile $(VENV)/has-pip
+	npm install --prefix "$(VENV)" --no-save --no-package-lock --ignore-scripts --no-audit \
+		--loglevel=error web-bot-auth@0.1.3 http-message-sig@0.2.0
 	@touch "$@"
 
 $(VENV)/has-%: pyproject.toml constraints.txt $(VENV)/has-pip

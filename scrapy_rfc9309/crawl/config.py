@@ -14,9 +14,12 @@ from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.robots import product_token
+from scrapy_rfc9309.signatures import FORMS, agent_origin
 from scrapy_rfc9309.usage.values import PURPOSES
 
 logger = logging.getLogger("scrapy_rfc9309")
+
+KEY_EXPECTED = "the path of a key such as `scrapy-rfc9309 key new` writes"
 
 _PREFIX = "RFC9309_"
 _LONGEST_DURATION = 36500 * DAY
@@ -49,6 +52,9 @@ class Config:
     fetched_file: Path | None
     purpose: tuple[str, ...]
     obey_nofollow: bool
+    signing_key: Path | None  # unread: whoever only looks at the store may not be allowed to
+    signature_agent: str | None
+    signature_form: str
 
     @property
     def reads_pages(self) -> bool:
@@ -87,6 +93,9 @@ class Config:
             fetched_file=read.export_path("FETCHED_FILE"),
             purpose=read.purposes("PURPOSE"),
             obey_nofollow=obeys_nofollow(settings),
+            signing_key=read.key_path("SIGNING_KEY"),
+            signature_agent=read.https_origin("SIGNATURE_AGENT"),
+            signature_form=read.choice("SIGNATURE_FORM", FORMS),
         )
 
     def __post_init__(self) -> None:
@@ -199,6 +208,27 @@ class _Reader:
         if path and not path.lower().endswith((".jsonl", ".csv")):
             raise self._invalid(name, "a path that ends in .jsonl or .csv")
         return Path(path).expanduser() if path else None
+
+    def key_path(self, name: str) -> Path | None:
+        try:
+            path = self.text(name)
+        except ValueError:  # its message quotes the value, which may be the key itself
+            raise ValueError(f"{_PREFIX}{name} must be {KEY_EXPECTED}") from None
+        return Path(path).expanduser() if path else None
+
+    def https_origin(self, name: str) -> str | None:
+        if not (url := self.text(name)):
+            return None
+        if not (origin := agent_origin(url)):
+            raise self._invalid(name, "an https origin, such as 'https://kitebot.example'")
+        return origin
+
+    def choice(self, name: str, words: tuple[str, ...]) -> str:
+        """The first is the default."""
+        word = (self.text(name) or words[0]).lower()
+        if word not in words:
+            raise self._invalid(name, " or ".join(map(repr, words)))
+        return word
 
     def _number(self, name: str, default: float) -> float:
         value = self._settings.get(_PREFIX + name, default)

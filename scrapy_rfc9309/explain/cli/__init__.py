@@ -8,11 +8,21 @@ from urllib.parse import quote
 
 import click
 
-from scrapy_rfc9309.explain.cli import check, history, lint, refresh, report, serve, skipped, why
+from scrapy_rfc9309.explain.cli import (
+    check,
+    history,
+    key,
+    lint,
+    refresh,
+    report,
+    serve,
+    skipped,
+    why,
+)
 from scrapy_rfc9309.explain.errors import Problem, one_line
 
 _NAME = "scrapy-rfc9309"
-_COMMANDS = check, history, lint, refresh, report, serve, skipped, why
+_COMMANDS = check, history, key, lint, refresh, report, serve, skipped, why
 
 
 @click.group(

@@ -1,0 +1,137 @@
+"""Signing each request on its way to the download handler."""
+
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from scrapy import Request
+from scrapy.http import Response
+from scrapy.settings import BaseSettings
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_rfc9309.crawl.config import KEY_EXPECTED, Config
+from scrapy_rfc9309.origins.record import DAY
+from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.signatures import NONCE_SIZE, REQUEST_TAG, Key, sign_request
+
+logger = logging.getLogger("scrapy_rfc9309")
+
+_HEADERS = ("Signature-Agent", "Signature-Input", "Signature")
+_OUR_TAG = f'tag="{REQUEST_TAG}"'.encode()
+_SHORTEST_LIFE = 60
+# The URL before later middlewares had their say. In the meta, as they make new requests.
+_WANTED_KEY = "_rfc9309_wanted"
+
+
+class Signer:
+    def __init__(self, key: Key, agent: str, form: str, settings: BaseSettings) -> None:
+        self._key, self._agent, self._form = key, agent, form
+        self._is_zyte_default = settings.getbool("ZYTE_API_TRANSPARENT_MODE")
+        self._reasons_told: set[str] = set()
+
+    @classmethod
+    def from_config(cls, config: Config, settings: BaseSettings) -> "Signer | None":
+        """None if signing is off. Raises ValueError, naming the setting, if it cannot work."""
+        path, agent = config.signing_key, config.signature_agent
+        if not path and not agent:
+            return None
+        if not path or not agent:
+            raise ValueError("RFC9309_SIGNING_KEY and RFC9309_SIGNATURE_AGENT must both be set")
+        try:
+            key = Key.read(path)
+        except ValueError as error:
+            raise ValueError(f"RFC9309_SIGNING_KEY must be {KEY_EXPECTED}, but {error}") from None
+        logger.info("Signing requests as %s, with the key %s", agent, key.id)
+        return cls(key, agent, config.signature_form, settings)
+
+    def note_request(self, request: Request) -> None:
+        """From our middleware, so that `send` can tell a fetch service's URL from a site's."""
+        meta = request.meta
+        if _WANTED_KEY not in meta or meta[_WANTED_KEY] in meta.get("redirect_urls", ()):
+            meta[_WANTED_KEY] = request.url
+
+    def note_end(self, request: Request, response: Response | None) -> None:
+        """From our middleware, when a download has ended in a response or an exception."""
+        if request.meta.pop(_WANTED_KEY, None) and response and "cached" not in response.flags:
+            self._warn(request, "a middleware answered them in place of Scrapy's downloader")
+
+    async def send(
+        self, request: Request, download: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        """The request is signed only for the download, so no redirect, retry or cache sees that."""
+        if _OUR_TAG in (request.headers.get("Signature-Input") or b""):
+            _unsign(request)  # it was copied from a request in mid-download
+        wanted = request.meta.pop(_WANTED_KEY, request.url)
+        if not (origin := _origin_asked(request)):
+            return await download(request)
+        if reason := self._reason_not_to_sign(request, wanted):
+            self._warn(request, reason)
+            return await download(request)
+        # Until its time-out, a request may wait in the handler for a name or a connection.
+        life = min(max(_SHORTEST_LIFE, request.meta.get("download_timeout") or 0), DAY)
+        now = time.time()
+        request.headers.update(
+            sign_request(
+                self._key,
+                origin,
+                self._agent,
+                self._form,
+                created=int(now),
+                expires=int(now + life),
+                nonce=os.urandom(NONCE_SIZE),
+            )
+        )
+        try:
+            return await download(request)
+        finally:
+            _unsign(request)
+
+    def _reason_not_to_sign(self, request: Request, wanted: str) -> str | None:
+        meta = request.meta
+        if wanted != request.url and _asks_for(request, wanted):
+            return "a middleware hands them to a fetch service, which makes its own request"
+        if meta.get("playwright"):
+            return "a browser would pass the signature on to redirects and frames"
+        automap = meta.get("zyte_api_automap", self._is_zyte_default)
+        if automap is not False or meta.get("zyte_api") not in (None, False):
+            return "Zyte API sends them, and may retry them or follow redirects"
+        curl = meta.get("impersonate") and meta.get("impersonate_args")
+        if curl and (curl.get("allow_redirects") or "headers" in curl):
+            return "their impersonate_args set allow_redirects or headers"
+        if any(name in request.headers for name in _HEADERS):
+            return "they have a signature of their own"
+        return None
+
+    def _warn(self, request: Request, reason: str) -> None:
+        if reason not in self._reasons_told and (origin := _origin_asked(request)):
+            self._reasons_told.add(reason)
+            logger.warning(
+                "Some requests, the first to %s, are not signed with RFC9309_SIGNING_KEY: %s.",
+                origin,
+                reason,
+            )
+
+
+def _origin_asked(request: Request) -> str | None:
+    """The origin as the server will see it. None for another scheme, or a host that is none."""
+    url = request.url
+    if host := request.headers.get("Host"):
+        url = f"{urlparse_cached(request).scheme}://{host.decode('latin-1').strip()}"
+    try:
+        return origin_of(url)
+    except ValueError:
+        return None
+
+
+def _asks_for(request: Request, url: str) -> bool:
+    """Whether the request names the host of `url` to another server. A mirror's would not."""
+    ours, theirs = urlparse_cached(request), urlsplit(url)
+    said = f"{ours.path}?{ours.query}".encode() + request.body
+    return ours.netloc != theirs.netloc and (theirs.hostname or "").encode() in said
+
+
+def _unsign(request: Request) -> None:
+    for name in _HEADERS:
+        request.headers.pop(name, None)
