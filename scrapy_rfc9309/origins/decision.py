@@ -16,7 +16,7 @@ Cause = Literal[
     "refusing",  # given up, as the site went on refusing its pages
     "closed",  # the crawl ended while the request waited, and no queue could keep it
     "discarded",  # a download handler was redirected to it, so it was fetched and then thrown away
-    "blocked",  # by RFC9309_SITES
+    "blocked",  # by RFC9309_SITES or `site block`
     "dry_run",  # no skip: what switching on would change
     "usage",  # not fetched, because the site refuses the crawl's purpose
     "usage_fetched",  # fetched, but the page refuses the purpose, so its items or file were dropped
@@ -90,9 +90,10 @@ class Skip:
     at: float
     spider: str
     referer: str | None = None
-    requested_url: str | None = None  # if `discarded`: the URL that led to the decision's
+    requested_url: str | None = None  # the URL whose redirects led to the decision's
     dropped_anyway: bool = False  # if `dry_run`: Scrapy's own middleware dropped the request too
     dry_run_cause: Cause | None = None  # if `dry_run`: why we would not fetch or use it
+    run: str = ""  # the id of the worker's run
 
     @property
     def origin(self) -> str:

@@ -1,7 +1,7 @@
 """The user's own rules for single sites (RFC9309_SITES)."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
 from unicodedata import normalize
@@ -19,7 +19,7 @@ _KEY_KINDS = 'an origin ("https://shop.example"), a host ("shop.example") or "*.
 
 @dataclass(frozen=True, slots=True)
 class SiteRule:
-    """One entry of RFC9309_SITES."""
+    """One entry of RFC9309_SITES, or what the `site` command has made of it."""
 
     entry: str  # its key, as the user wrote it
     obey: bool = True
@@ -27,6 +27,8 @@ class SiteRule:
     delay: float | None = None
     note: str | None = None
     hold_until: float | None = None  # requests wait until then
+    min_delay: float = 0.0  # unlike `delay`, it never shortens the site's own
+    by: str | None = None  # the user of the `site` command
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +46,7 @@ class Sites:
         rules: dict[str, SiteRule] = {}
         for key, value in entries.items():
             try:
-                names, rule = _names(key), _rule(key, value)
+                names, rule = names_of(key), _rule(key, value)
                 if same := next((rules[name] for name in names if name in rules), None):
                     raise ValueError(f"it names the same site as {same.entry!r}")
             except ValueError as error:
@@ -52,19 +54,32 @@ class Sites:
             rules.update(dict.fromkeys(names, rule))
         return cls(rules)
 
+    @classmethod
+    def of(cls, rules: Iterable[SiteRule]) -> "Sites":
+        return cls({name: rule for rule in rules for name in names_of(rule.entry)})
+
+    @property
+    def rules(self) -> tuple[SiteRule, ...]:
+        return tuple(dict.fromkeys(self._rules.values()))
+
     def __bool__(self) -> bool:
         return bool(self._rules)
 
     def rule_for(self, origin: str) -> SiteRule | None:
         """`origin` is spelt as `origin_of` gives it."""
-        if not (rules := self._rules):
+        if not self._rules:
             return None
-        scheme, host, port = _split(origin)
-        rule = rules.get(f"{scheme}://{host}{port}") or rules.get(host)
-        dot = 0
-        while rule is None and (dot := host.find(".", dot + 1)) > 0:
-            rule = rules.get(host[dot:])
-        return rule
+        return next(filter(None, map(self._rules.get, names_covering(origin))), None)
+
+
+def names_covering(origin: str) -> Iterator[str]:
+    """The most specific first."""
+    scheme, host, port = _split(origin)
+    yield f"{scheme}://{host}{port}"
+    yield host
+    dot = 0
+    while (dot := host.find(".", dot + 1)) > 0:
+        yield host[dot:]
 
 
 def _split(origin: str) -> tuple[str, str, str]:
@@ -85,7 +100,7 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _names(key: object) -> set[str]:
+def names_of(key: object) -> set[str]:
     """The spellings under which an entry is looked up."""
     text = key.strip().lower() if isinstance(key, str) else ""
     parts = _KEY.fullmatch(f"[{text}]" if text.count(":") > 1 and _is_address(text) else text)

@@ -69,14 +69,18 @@ def heading(skip: Skip) -> str:
         return "Dropped by Scrapy's middleware, but would have been fetched (dry run)"
     if skip.cause == "dry_run":
         return f"{dry_run_fate(skip).capitalize()} (dry run)"
+    if skip.cause == "blocked" and skip.decision.site and skip.decision.site.by:
+        return "Blocked by a rule in the store"
     return _HEADINGS.get(skip.cause, skip.cause)  # a later release may have written another
 
 
 def grounds(decision: Decision, now: float) -> str:
-    """What decided: a refusing statement, a site's entry, or robots.txt."""
+    """What decided: a refusing statement or answer, a site's entry, or robots.txt."""
     site = decision.site
     if decision.refusal is not None:
         reason = statement_grounds(decision.refusal)
+    elif decision.answer:
+        reason = f"the site answered {printable(decision.answer)}"
     elif site and decision.basis == "site_rule":
         return site_grounds(site)
     else:
@@ -89,11 +93,17 @@ def site_grounds(site: SiteRule) -> str:
     if site.block:
         effects.append("blocks the site")
     elif not site.obey:
-        effects.append("exempts the site from robots.txt")
-    if site.delay is not None and not site.block:
+        effects.append("keeps the site exempt" if site.by else "exempts the site from robots.txt")
+    if site.hold_until is not None:
+        effects.append(f"holds its requests until {clock_time(site.hold_until)}")
+    if site.min_delay:
+        effects.append(f"sets a delay of at least {site.min_delay:g} s")
+    elif site.delay is not None and not (site.block or site.by):
         effects.append(f"sets a delay of {site.delay:g} s")
     note = f" (note: {quoted(site.note)})" if site.note else ""
     effect = " and ".join(effects) or "makes no exception"
+    if site.by:
+        return f"the store's rule {quoted(site.entry)}, set by {printable(site.by)}, {effect}{note}"
     return f"the RFC9309_SITES entry {quoted(site.entry)} {effect}{note}"
 
 
@@ -183,6 +193,8 @@ def skip_row(skip: Skip) -> Row:
         "requested_url": skip.requested_url,
         "dropped_anyway": skip.dropped_anyway,
         "dry_run_cause": skip.dry_run_cause,
+        "answer": skip.decision.answer,
+        "run": skip.run or None,
     }
 
 

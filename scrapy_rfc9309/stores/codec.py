@@ -17,6 +17,8 @@ from typing import Any, Generic, TypeVar
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch, Record, Terms
 from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import Loss, Waiting, WorkerRun
+from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.timeline import KeptVersion, Span
 from scrapy_rfc9309.robots import Group, Rule, Verdict, product_token
@@ -42,7 +44,10 @@ def as_store_error(store_name: str, backend_error: type[Exception]) -> Iterator[
 
 
 class _Shape(Generic[T]):
-    """The stored fields of a dataclass: the plain ones, and those with a shape of their own."""
+    """The stored fields of a dataclass: the plain ones, and those with a shape of their own.
+
+    The latter may also be tuples of such values.
+    """
 
     def __init__(self, kind: type[T], plain: str, **nested: "_Shape[Any]") -> None:
         self._kind, self._nested = kind, nested
@@ -62,7 +67,8 @@ class _Shape(Generic[T]):
         }
         for name, shape in self._nested.items():
             if (inner := stored.get(name)) is not None:
-                stored[name] = shape.dump(inner)
+                is_many = isinstance(inner, tuple)
+                stored[name] = list(map(shape.dump, inner)) if is_many else shape.dump(inner)
         return stored
 
     def load(self, stored: Json) -> T:
@@ -71,8 +77,15 @@ class _Shape(Generic[T]):
             values = {name: field for name, field in stored.items() if name in self._known}
         for name, shape in self._nested.items():
             if (inner := values.get(name)) is not None:
-                values[name] = shape.load(inner)
+                is_many = isinstance(inner, list)
+                values[name] = tuple(map(shape.load, inner)) if is_many else shape.load(inner)
         return self._kind(**values)
+
+    def encode(self, value: T) -> str:
+        return _dumps(self.dump(value))
+
+    def decode(self, text: str | bytes) -> T:
+        return self.load(json.loads(text))
 
 
 _TERMS = _Shape(Terms, "ttl outage_stop last_good_ttl allow_without_copy retry_delay")
@@ -82,20 +95,32 @@ _FETCH = _Shape(
     " challenge",
     terms=_TERMS,
 )
+_SITE = _Shape(SiteRule, "entry obey block delay note hold_until min_delay by")
 _DECISION = _Shape(
     Decision,
     "url agent basis robots_url outcome status error fetched_at version answer",
     verdict=_Shape(
         Verdict, "allowed reason", rule=_Shape(Rule, "line text"), group=_Shape(Group, "line text")
     ),
-    site=_Shape(SiteRule, "entry obey block delay note hold_until"),
+    site=_SITE,
     refusal=_Shape(Statement, "allowed source text line"),
 )
 _SKIP = _Shape(
-    Skip, "cause at spider referer requested_url dropped_anyway dry_run_cause", decision=_DECISION
+    Skip,
+    "cause at spider referer requested_url dropped_anyway dry_run_cause run",
+    decision=_DECISION,
 )
-_PACE = _Shape(DryRunPace, "origin spider run started at pages gap")
-_REFUSAL = _Shape(Refusal, "origin state answer since at until pauses")
+_PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
+REFUSAL = _Shape(Refusal, "origin state answer since at until pauses")
+RUN = _Shape(
+    WorkerRun,
+    "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"
+    " skips missed waiting_own waiting_shared left superseded",
+    losses=_Shape(Loss, "origin cause count detail"),
+    waiting=_Shape(Waiting, "origin reason own shared until gap"),
+)
+SITE_ORDER = _Shape(SiteOrder, "entry action at user seconds note cleared")
+SITE_SETTINGS = _Shape(SiteSettings, "spider since at replaced", rules=_SITE)
 _RECORD_FIELDS = ("last_attempt", "last_good", "unchanged_since", "outage_since", "failures")
 _VERSION_FIELDS = ("fetch", "keep_until", "spans")
 
@@ -192,12 +217,14 @@ def _parts(
             yield ("terms", fetch["at"]), fetch["terms"], _TERMS.names
 
 
-def dump_skip(skip: Skip) -> str:
-    return _dumps(_SKIP.dump(skip))
+dump_skip, load_skip = _SKIP.encode, _SKIP.decode
+dump_pace, load_pace = _PACE.encode, _PACE.decode
 
 
-def load_skip(text: str | bytes) -> Skip:
-    return _SKIP.load(json.loads(text))
+def crawler_of_skip(text: str | bytes) -> str | None:
+    with suppress(*DAMAGE):
+        return product_token(json.loads(text)["decision"]["agent"])
+    return None
 
 
 # What tells kinds of skips apart, for counting without loading each whole.
@@ -212,22 +239,6 @@ def skip_kind(text: str | bytes) -> object:
     decision = skip["decision"]
     grounds = repr(list(map(decision.get, _GROUNDS)))
     return *map(skip.get, _CAUSES), product_token(decision["agent"]), grounds
-
-
-def dump_pace(pace: DryRunPace) -> str:
-    return _dumps(_PACE.dump(pace))
-
-
-def load_pace(text: str | bytes) -> DryRunPace:
-    return _PACE.load(json.loads(text))
-
-
-def dump_refusal(refusal: Refusal) -> str:
-    return _dumps(_REFUSAL.dump(refusal))
-
-
-def load_refusal(text: str | bytes) -> Refusal:
-    return _REFUSAL.load(json.loads(text))
 
 
 def dump_tdmrep(record: Record, body: bytes) -> str:

@@ -9,12 +9,15 @@ from typing import Literal, NamedTuple, get_args
 
 from scrapy_rfc9309.origins.record import DAY, Record
 from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import WorkerRun
+from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import Batch
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION
 
-Kind = Literal["refusal", "tdmrep"]
+Kind = Literal["refusal", "tdmrep", "run", "site_order", "site_settings"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+FOR_EVER = 1e11
 
 
 class Entry(NamedTuple):
@@ -30,14 +33,25 @@ class Entry(NamedTuple):
 
 def entries_of(batch: Batch, now: float) -> list[Entry]:
     keep = batch.keep_days * DAY
+    expires = now + max(keep, RECORD_RETENTION)
     entries = []
     for refusal in batch.refusals.values():
-        end, value = max(refusal.at, refusal.until), codec.dump_refusal(refusal)
+        end, value = max(refusal.at, refusal.until), codec.REFUSAL.encode(refusal)
         entries.append(Entry("refusal", refusal.origin, refusal.at, end, end + keep, value))
     for record, body in batch.tdmreps:
         name, at = f"{record.origin} {record.crawler}", record.last_attempt.at
-        expires = now + max(keep, RECORD_RETENTION)
         entries.append(Entry("tdmrep", name, at, at, expires, codec.dump_tdmrep(record, body)))
+    for run in batch.runs:
+        listed, value = 0.0 if run.superseded else run.at, codec.RUN.encode(run)
+        entries.append(Entry("run", run.id, run.at, listed, run.at + keep, value))
+    for order in batch.site_orders:
+        name, at = f"{order.action} {order.at} {order.entry}", max(order.at, order.cleared or 0)
+        end, value = min(order.end, FOR_EVER), codec.SITE_ORDER.encode(order)
+        entries.append(Entry("site_order", name, at, end, FOR_EVER, value))
+    for used in batch.site_settings:
+        name, value = f"{used.since} {used.spider}", codec.SITE_SETTINGS.encode(used)
+        end = used.replaced or FOR_EVER
+        entries.append(Entry("site_settings", name, used.at, end, expires, value))
     return entries
 
 
@@ -56,13 +70,25 @@ class EntryReader(ABC):
     def refusal(self, origin: str) -> Refusal | None:
         with self.errors():
             value = self._entry("refusal", origin)
-            return codec.load_refusal(value) if value else None
+            return codec.REFUSAL.decode(value) if value else None
 
     def refusals(self, since: float) -> list[Refusal]:
         with self.errors():
-            return list(map(codec.load_refusal, self._entries("refusal", since)))
+            return list(map(codec.REFUSAL.decode, self._entries("refusal", since)))
 
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
         with self.errors():
             value = self._entry("tdmrep", f"{origin} {crawler}")
             return codec.load_tdmrep(origin, value) if value else None
+
+    def runs(self) -> list[WorkerRun]:
+        with self.errors():
+            return list(map(codec.RUN.decode, self._entries("run", 0)))
+
+    def site_orders(self, since: float) -> list[SiteOrder]:
+        with self.errors():
+            return list(map(codec.SITE_ORDER.decode, self._entries("site_order", since)))
+
+    def site_settings(self, since: float) -> list[SiteSettings]:
+        with self.errors():
+            return list(map(codec.SITE_SETTINGS.decode, self._entries("site_settings", since)))

@@ -14,6 +14,8 @@ from typing import Protocol
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import WorkerRun
+from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.timeline import KeptVersion
 
 logger = logging.getLogger("scrapy_rfc9309")
@@ -65,6 +67,7 @@ class DryRunPace:
     at: float
     pages: int
     gap: float  # the seconds that we would leave between them
+    crawler: str | None = None  # format 2 did not say
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +113,10 @@ class Batch:
     refusals: dict[str, Refusal] = field(default_factory=dict)  # by origin; the later `at` wins
     # The record of an origin's tdmrep.json, with its last good body. The later attempt wins.
     tdmreps: list[tuple[Record, bytes]] = field(default_factory=list)
+    # Each replaces its own earlier state.
+    runs: list[WorkerRun] = field(default_factory=list)
+    site_orders: list[SiteOrder] = field(default_factory=list)
+    site_settings: list[SiteSettings] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return any(getattr(self, part.name) for part in fields(self) if part.name != "keep_days")
@@ -137,7 +144,7 @@ class Store(Protocol):
     def body(self, origin: str, version: str) -> bytes | None: ...
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
-        """The latest skip of each URL by each spider, in no order.
+        """The latest skip of each URL by each spider and crawler, in no order.
 
         A dry run's record stands beside it, and so does a `discarded` one for each URL that
         led there.
@@ -164,8 +171,17 @@ class Store(Protocol):
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
         """The record of the origin's tdmrep.json, and its last good body."""
 
+    def runs(self) -> list[WorkerRun]:
+        """Those that are not superseded."""
+
+    def site_orders(self, since: float) -> list[SiteOrder]:
+        """Those that had not ended by `since`."""
+
+    def site_settings(self, since: float) -> list[SiteSettings]:
+        """Those that had not been replaced by `since`."""
+
     def dry_run_paces(self) -> list[DryRunPace]:
-        """For each origin the latest dry run, with the pages of overlapping runs added up."""
+        """For each origin and crawler the latest dry run, with overlapping runs added up."""
 
     def write(self, batch: Batch, now: float) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The store in Redis, which a fleet shares. Every key has the prefix, and expires.
+"""The store in Redis, which a fleet shares. Keys have the prefix, and all but site orders expire.
 
 format             the format version
 lease:NAME         the lease's owner
@@ -6,10 +6,10 @@ v2:upgrading       there while format 1 is being moved
 v2:origin:ORIGIN   hash: record, versions, keep_until, requests, skips, dry_runs, and
                    body:VERSION for each file; every field ends in :CRAWLER
 v2:records         sorted set: "ORIGIN CRAWLER", by expiry
-v2:skips:ORIGIN    hash: "PAGE\\nREQUESTED\\nDRY_RUN\\nSPIDER" to the skip
+v2:skips:ORIGIN    hash: "PAGE\\nREQUESTED\\nDRY_RUN\\nOWNER" to the skip (see SkipRow)
 v2:tier:N          sorted set: those fields, of all origins, by expiry
 v2:redirects       sorted set: "URL\\nFIELD" for both URLs of a skip that has two
-v2:spiders         set: the spiders that have skips
+v2:spiders         set: the owners of skips
 v2:pauses          sorted set: the origins, by the end of their pause
 v2:paces           hash: "ORIGIN\\nRUN\\nSPIDER" to a dry run's pace
 v2:paces-expiry    sorted set: those fields, by expiry
@@ -32,8 +32,15 @@ from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, redis_calls, retention, summaries
-from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after, pages
-from scrapy_rfc9309.stores.entries import KINDS, Entry, EntryReader, Kind, entries_of
+from scrapy_rfc9309.stores.changes import (
+    Changes,
+    SkipRow,
+    counts_and_skips,
+    histories_after,
+    pages,
+    placed,
+)
+from scrapy_rfc9309.stores.entries import FOR_EVER, KINDS, Entry, EntryReader, Kind, entries_of
 from scrapy_rfc9309.stores.format1.redis import Format1Keys
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
@@ -208,13 +215,14 @@ class RedisStore(EntryReader):
 
         fetched = {self._key("origin", new.origin) for new in batch.fetches}
         with self.errors():
+            changes.skips = placed(changes.skips, self.stored_skips)
             self._redis.transaction(attempt, *fetched)
 
     def histories(self, keys: Collection[Key]) -> dict[Key, History]:
         return codec.load_histories(self._read(keys, "record", "versions", "keep_until"))
 
     def stored_skips(self, rows: Sequence[SkipRow]) -> list[str | bytes | None]:
-        fields = [_skip_field(row.page, row.requested, row.dry_run, row.spider) for row in rows]
+        fields = [_skip_field(row.page, row.requested, row.dry_run, row.owner) for row in rows]
         return list(map(self._skips_at(fields).get, fields))
 
     def _apply(self, pipeline: Any, changes: Changes, now: float) -> None:
@@ -250,14 +258,14 @@ class RedisStore(EntryReader):
         by_key: defaultdict[str, dict[str, str]] = defaultdict(dict)
         stamps = []
         for skip in skips:
-            field = _skip_field(skip.page, skip.requested, skip.dry_run, skip.spider)
+            field = _skip_field(skip.page, skip.requested, skip.dry_run, skip.owner)
             by_key[self._key("skips", skip.origin)][field] = skip.text
             stamps.append((field, skip.tier, skip.keep_until))
             if skip.requested:
                 pipeline.zadd(self._key("redirects"), dict.fromkeys(_redirects(field), 0))
         for key, fields in by_key.items():
             pipeline.hset(key, mapping=fields)
-        pipeline.sadd(self._key("spiders"), *{skip.spider for skip in skips})
+        pipeline.sadd(self._key("spiders"), *{skip.owner for skip in skips})
         tiers = list(map(self._tier_key, Tier))
         redis_calls.run(pipeline, redis_calls.INDEX_SKIPS, tiers, stamps)
         keys = [*by_key, *tiers, self._key("spiders"), self._key("redirects")]
@@ -278,8 +286,8 @@ class RedisStore(EntryReader):
         for kind in {entry.kind for entry in entries}:
             keys, rows = self._entry_keys(kind), [one for one in entries if one.kind == kind]
             redis_calls.run(pipeline, redis_calls.WRITE_ENTRIES, keys, rows, now + CLOCK_SKEW)
-            latest = max(entry.keep_until for entry in rows)
-            redis_calls.run(pipeline, redis_calls.KEEP, keys, _seconds(latest, now))
+            if (latest := max(entry.keep_until for entry in rows)) < FOR_EVER:
+                redis_calls.run(pipeline, redis_calls.KEEP, keys, _seconds(latest, now))
 
     def _raise(self, pipeline: Any, index: str, times: dict[str, float], now: float) -> None:
         seconds = _seconds(max(times.values()), now)

@@ -12,7 +12,13 @@ from scrapy_rfc9309.origins.record import CLOCK_SKEW, DAY, Fetch, Record
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.origins.urls import origin_of, page_key
 from scrapy_rfc9309.stores import codec, protocol, retention, summaries
-from scrapy_rfc9309.stores.changes import Changes, SkipRow, counts_and_skips, histories_after
+from scrapy_rfc9309.stores.changes import (
+    Changes,
+    SkipRow,
+    counts_and_skips,
+    histories_after,
+    placed,
+)
 from scrapy_rfc9309.stores.entries import Entry, EntryReader, Kind, entries_of
 from scrapy_rfc9309.stores.format1.sqlite import Format1Tables
 from scrapy_rfc9309.stores.history import History
@@ -258,6 +264,7 @@ class SqliteStore(EntryReader):
         ]
         with self.errors(), self._file.transaction():
             changes.histories = histories_after(batch, self.histories, now)
+            changes.skips = placed(changes.skips, self.stored_skips)
             self.apply(changes)
             self._file.with_rows(_WRITE_PAUSES, list(batch.pauses.items()))
             self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)

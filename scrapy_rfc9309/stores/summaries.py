@@ -5,12 +5,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from scrapy_rfc9309.origins.decision import Skip
+from scrapy_rfc9309.origins.urls import page_key
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import DryRunPace
 
 
 def newest_first(skips: Iterable[Skip]) -> list[Skip]:
-    return sorted(skips, key=lambda skip: -skip.at)
+    """A worker of format 2 may have written its own row beside ours. The newer one counts."""
+    latest: dict[object, Skip] = {}
+    for skip in sorted(skips, key=lambda skip: -skip.at):
+        urls = page_key(skip.decision.url), skip.requested_url
+        latest.setdefault((urls, skip.spider, skip.crawler, skip.cause == "dry_run"), skip)
+    return list(latest.values())
 
 
 def counts_by_kind(counted: Iterable[tuple[str | bytes, int]]) -> list[tuple[Skip, int]]:
@@ -25,7 +31,7 @@ def counts_by_kind(counted: Iterable[tuple[str | bytes, int]]) -> list[tuple[Ski
 def latest_paces(paces: Iterable[DryRunPace]) -> list[DryRunPace]:
     by_origin = defaultdict(list)
     for pace in sorted(paces, key=lambda pace: -pace.at):
-        by_origin[pace.origin].append(pace)
+        by_origin[pace.origin, pace.crawler].append(pace)
     latest = []
     for total, *earlier in by_origin.values():
         for pace in earlier:

@@ -54,7 +54,7 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
         "error": None,
         "fetched_at": "",
         "version": "",
-        **dict.fromkeys(["site_entry", "site_note", "requested_url"]),
+        **dict.fromkeys(["site_entry", "site_note", "requested_url", "answer", "run"]),
         "dropped_anyway": False,
         "dry_run_cause": None,
         **dict.fromkeys(["refusal_source", "refusal_text", "refusal_line"]),

@@ -156,13 +156,18 @@ def test_every_field_is_stored(store):
     fetch = Fetch(
         "unreachable", NOW, "bot", 1, "e", "v", 0, "u", 0.0, 2.0, True, "tls", terms, "CDN"
     )
-    site, refusal = SiteRule("*.example", False, True, 0.0, "é", NOW), Statement(False, "s", "t", 3)
+    site, refusal = (
+        SiteRule("*.example", False, True, 0.0, "é", NOW, 1.0, "ann"),
+        Statement(False, "s", "t", 3),
+    )
     decision = decide(
         ORIGIN + "/", "bot", ORIGIN, record_after(ORIGIN, None, fetch), "stopped", None
     )
     decision = replace(decision, verdict=skip_of("/").decision.verdict, site=site, refusal=refusal)
     decision = replace(decision, answer="HTTP 429")
-    skip = Skip(decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage")
+    skip = Skip(
+        decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage", "r"
+    )
     for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
         assert all(getattr(value, field.name) != field.default for field in fields(value))
     store.write(Batch([NewFetch(ORIGIN, fetch, b"")], [skip]), NOW)

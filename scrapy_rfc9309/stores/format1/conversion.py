@@ -65,7 +65,7 @@ def convert_skips(texts: Sequence[Text], target: Target, now: float) -> Converte
     for position, text in enumerate(texts):
         try:
             skip = values.load_skip(text)
-            key, row = (skip.origin, skip.crawler), SkipRow.of(skip, _KEEP)
+            key, row = (skip.origin, skip.crawler), SkipRow.of(skip, _KEEP).in_format_2()
         except codec.DAMAGE:
             converted.damaged.add(position)
             continue

@@ -1,0 +1,224 @@
+"""What a crawl records of itself, and how the workers of a fleet add up to one run."""
+
+import os
+import socket
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+ORIGINS_KEPT = 50  # in each of a run's lists
+SILENT_FOR = 30.0  # seconds without an update, after which a worker counts as killed
+
+State = Literal["running", "ended", "killed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """The requests that wait for one origin."""
+
+    origin: str
+    reason: str  # such as "paused: HTTP 429"
+    own: int = 0  # in this worker alone
+    shared: int = 0  # in the queue that it shares with others
+    until: float | None = None
+    gap: float = 0.0
+
+    @property
+    def count(self) -> int:
+        return self.own + self.shared
+
+    def done_at(self, now: float) -> float | None:
+        """When the last request goes out at the origin's pace, if it has one."""
+        return max(self.until or now, now) + (self.count - 1) * self.gap if self.gap else None
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """Pages of one origin that a complete run would have fetched."""
+
+    origin: str
+    cause: str  # a skip's, `denied` or `newly_forbidden`
+    count: int
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerRun:
+    """One process's part in a run."""
+
+    id: str
+    spider: str
+    crawler: str
+    host: str
+    pid: int
+    pid_space: str = ""  # see `pid_space`
+    queue: str = ""  # the name of the queue that it shares with others
+    dry_run: bool = False
+    started: float
+    at: float  # the last update, or the end
+    close_reason: str | None = None
+    requests: int = 0
+    items: int = 0
+    skips: dict[str, int] = field(default_factory=dict)  # by cause
+    missed: dict[str, int] = field(default_factory=dict)  # by the cause of the loss
+    losses: tuple[Loss, ...] = ()  # the largest
+    waiting_own: int = 0
+    waiting_shared: int = 0
+    waiting: tuple[Waiting, ...] = ()  # the longest queues
+    left: int = 0  # requests in the scheduler at the close
+    superseded: bool = False  # by later runs, so that stores no longer list it
+
+    @property
+    def worker(self) -> str:
+        return f"{self.host}:{self.pid}"
+
+    def state(self, now: float) -> State:
+        if self.close_reason is not None:
+            return "ended"
+        return "killed" if now - self.at > SILENT_FOR or self._is_gone() else "running"
+
+    def _is_gone(self) -> bool:
+        """On the worker's own machine, there is no need to wait for its silence."""
+        if not self.pid_space or self.pid_space != pid_space():
+            return False
+        try:
+            os.kill(self.pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
+
+
+@cache
+def pid_space() -> str:
+    """The same for processes that can see each other's ids. Empty where asking would kill."""
+    if os.name != "posix":
+        return ""
+    with suppress(OSError):  # containers may share a host name
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+    return socket.gethostname()
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """The workers of one spider whose times overlap, as of `now`."""
+
+    workers: tuple[WorkerRun, ...]  # in the order of their starts
+    now: float
+
+    @property
+    def spider(self) -> str:
+        return self.workers[0].spider
+
+    @property
+    def ids(self) -> set[str]:
+        return {worker.id for worker in self.workers}
+
+    @property
+    def started(self) -> float:
+        return self.workers[0].started
+
+    @property
+    def last(self) -> WorkerRun:
+        return max(self.workers, key=lambda worker: worker.at)
+
+    def those(self, state: State) -> list[WorkerRun]:
+        return [worker for worker in self.workers if worker.state(self.now) == state]
+
+    @property
+    def state(self) -> State:
+        return "running" if self.those("running") else "killed" if self.those("killed") else "ended"
+
+    @property
+    def skips(self) -> Counter[str]:
+        return sum((Counter(worker.skips) for worker in self.workers), Counter())
+
+    @property
+    def missed(self) -> Counter[str]:
+        return sum((Counter(worker.missed) for worker in self.workers), Counter())
+
+    @property
+    def losses(self) -> list[Loss]:
+        """Largest first."""
+        found: dict[tuple[str, str], Loss] = {}
+        for loss in (loss for worker in self.workers for loss in worker.losses):
+            before = found.get((loss.origin, loss.cause))
+            count = loss.count + (before.count if before else 0)
+            found[loss.origin, loss.cause] = replace(loss, count=count)
+        return sorted(found.values(), key=lambda loss: -loss.count)
+
+    @property
+    def closed_early(self) -> list[WorkerRun]:
+        """Those that left requests behind. Of a shared queue, only the last to leave can."""
+        last_on = {worker.queue: worker for worker in sorted(self.workers, key=lambda w: w.at)}
+        return [
+            worker
+            for worker in self.those("ended")
+            if (
+                worker.left and last_on[worker.queue] is worker and self.state != "running"
+                if worker.queue
+                # An interrupted `start()` may have had more to give.
+                else worker.left or worker.close_reason == "shutdown"
+            )
+        ]
+
+    @property
+    def is_complete(self) -> bool:
+        """So far, if it is running."""
+        return not (self.missed or self.closed_early or self.those("killed"))
+
+    def _running_newest_last(self) -> list[WorkerRun]:
+        return sorted(self.those("running"), key=lambda worker: worker.at)
+
+    @property
+    def waiting_total(self) -> int:
+        running = self._running_newest_last()
+        shared = {worker.queue: worker.waiting_shared for worker in running}
+        total = sum(shared.values()) + sum(worker.waiting_own for worker in running)
+        return max(total, sum(one.count for one in self.waiting))
+
+    @property
+    def waiting(self) -> list[Waiting]:
+        """Longest first. A shared queue counts once, as it was last seen."""
+        own: Counter[str] = Counter()
+        shared: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        newest = {}
+        for worker in self._running_newest_last():
+            for one in worker.waiting:
+                own[one.origin] += one.own
+                shared[one.origin][worker.queue] = one.shared
+                newest[one.origin] = one
+        added = (
+            replace(one, own=own[origin], shared=sum(shared[origin].values()))
+            for origin, one in newest.items()
+        )
+        return sorted(added, key=lambda one: (-one.count, one.origin))
+
+
+def runs_in(workers: Iterable[WorkerRun], now: float) -> list[Run]:
+    """One spider's, oldest first."""
+    groups: list[list[WorkerRun]] = []
+    end = 0.0
+    for worker in sorted(workers, key=lambda worker: worker.started):
+        if not groups or worker.started > end:
+            groups.append([])
+        groups[-1].append(worker)
+        end = max(end, float("inf") if worker.state(now) == "running" else worker.at)
+    return [Run(tuple(group), now) for group in groups]
+
+
+def latest_runs(
+    workers: Iterable[WorkerRun],
+    now: float,
+    apart: Callable[[WorkerRun], Hashable] = lambda worker: None,
+) -> list[Run]:
+    """Each spider's, newest first. Workers that differ in `apart` make separate runs."""
+    alike = defaultdict(list)
+    for worker in workers:
+        alike[worker.spider, apart(worker)].append(worker)
+    latest = (runs_in(some, now)[-1] for some in alike.values())
+    return sorted(latest, key=lambda run: -run.last.at)
