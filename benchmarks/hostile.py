@@ -1,4 +1,4 @@
-"""Hostile but legal files, at one size and ten times it: `python -m benchmarks.hostile`."""
+"""Hostile but legal files and pages: `python -m benchmarks.hostile`."""
 
 import itertools
 import string
@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scrapy.http import HtmlResponse
+
+from scrapy_rfc9309 import permissions_of
 from scrapy_rfc9309.robots import RobotsTxt
 
 from .corpus import ORIGIN
@@ -69,6 +72,28 @@ CASES: dict[str, Callable[[int], Case]] = {
 }
 
 
+def _robots_tags(count: int, directives: str) -> str:
+    """Each differs from the others, since a repeat is not read again."""
+    return "".join(f'<meta name="robots" content="{nth},{directives}">' for nth in range(count))
+
+
+PAGES: dict[str, Callable[[], str]] = {
+    "3,000 tags of 400 `unavailable_after`": lambda: _robots_tags(
+        3000, "unavailable_after:x," * 400
+    ),
+    "200,000 short robots tags": lambda: _robots_tags(200_000, "none"),
+    "A million empty meta tags": lambda: "<meta>" * 1_000_000,
+    "300,000 documents in one body": lambda: "<html></html>" * 300_000,
+    "2 MB of `<`, then a tag": lambda: "<" * 1_999_000 + _robots_tags(1, "none"),
+}
+
+
+def _page_times(text: str) -> tuple[float, float]:
+    """The seconds to parse a page, and then to read its statements."""
+    page = HtmlResponse(ORIGIN, body=text, encoding="utf-8")
+    return cpu_seconds(lambda: page.selector), cpu_seconds(permissions_of, page)
+
+
 def answer(case: Case) -> set[bool]:
     robots = RobotsTxt.parse(case.body)
     return {robots.check(ORIGIN + case.path, agent).allowed for agent in case.agents}
@@ -95,6 +120,12 @@ def run(source: Path | None) -> None:
             peak = memory()[1]
         size = f"{peak / 1e6:.1f}" + (" OVER THE CAP" if peak > MEMORY_CAP else "")
         rows.append([name, *_times(answer, small, large), size, *_times(_lint, small, large)])
+    print_table(rows)
+    rows = [["Page", "Size (MB)", "Parse (ms)", "Read its statements (ms)"]]
+    for name, write in PAGES.items():
+        text = write()
+        times = map(min, zip(*(_page_times(text) for _ in range(ROUNDS)), strict=True))
+        rows.append([name, f"{len(text) / 1e6:.1f}", *(f"{time * 1000:,.0f}" for time in times)])
     print_table(rows)
 
 

@@ -5,6 +5,7 @@ tdmrep.json. None may raise, or undo a refusal from another source.
 """
 
 import html
+import re
 import sys
 from pathlib import Path
 
@@ -15,8 +16,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 with atheris.instrument_imports(include=["scrapy_rfc9309", "http_sf"]):
     from scrapy_rfc9309.robots import RobotsTxt
+    from scrapy_rfc9309.usage.directives import MAY_REFUSE, refused_fields
     from scrapy_rfc9309.usage.page import page_permissions
-    from scrapy_rfc9309.usage.tags import meta_tags, tags_may_hold
+    from scrapy_rfc9309.usage.tags import meta_tags, root_element, tags_may_hold
     from scrapy_rfc9309.usage.tdmrep import TdmRep
     from scrapy_rfc9309.usage.values import PURPOSES, refusal
 
@@ -28,6 +30,8 @@ SEEDS = [
     b"kitebot: noindex, max-snippet: 5, unavailable_after: Friday, 25-Jun-10 15:00:00 PST",
     b"noimageai, unavailable_after: 2020-09-21T10:00:00+0100",
     b'[{"location": "/a*$", "tdm-reservation": 1, "tdm-policy": "https://site.example/t"}]',
+    b"use=immediate\nUser-agent: __usage_ai-training\nDisallow: /a#b",
+    b"</html><meta name=robots content=max-snippet:0>",
     b"https://site.example/terms",
     b"""<!-- <meta a=" --><META b='>' name="robots" content=n&#111;ai>""",
 ]
@@ -57,8 +61,10 @@ def test_one_input(data: bytes) -> None:
     texts = [permissions.tdm_policy or "", *permissions.licenses]
     "".join(texts + [finding.message for finding in robots.findings]).encode()
     page = HtmlResponse("https://site.example", body=data, encoding="utf-8")
-    if any("noai" in content.lower() for _, content in meta_tags(page, ["robots"])):
-        assert tags_may_hold(page, ["noai"])
+    for _, content in meta_tags(page, ["robots"])[0]:
+        if any(refused_fields(content, "kitebot", is_image=False, now=1.8e9)):
+            assert tags_may_hold(page, re.compile(MAY_REFUSE))
+    root_element(data)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ import time
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
-from scrapy.http import HtmlResponse, Response
+from scrapy.http import HtmlResponse, Response, TextResponse, XmlResponse
 
 from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.snapshot import Case
+from scrapy_rfc9309.usage.tags import root_element
 from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions
 
 cases: WeakKeyDictionary[Request, Case] = WeakKeyDictionary()
@@ -42,7 +43,22 @@ def permissions_in(response: Response, agent: str, case: Case | None) -> Permiss
         robots=case.said_in_robots_txt() if case else NOTHING_SAID,
         tdmrep=case.said_in_tdmrep() if case else NOTHING_SAID,
         headers=response.headers,
-        page=response if isinstance(response, HtmlResponse) else None,
+        page=as_html(response),
         agent=agent,
         now=time.time(),
     )
+
+
+def as_html(response: Response) -> HtmlResponse | None:
+    """The response as a web page, if it is one. XHTML may come as XML, and a page with no type."""
+    if isinstance(response, HtmlResponse):
+        return response
+    has_no_type = isinstance(response, TextResponse) and b"Content-Type" not in response.headers
+    if (has_no_type or isinstance(response, XmlResponse)) and root_element(response.body) == "html":
+        return response.replace(cls=HtmlResponse)
+    return None
+
+
+def asks_for_sitemap(request: Request) -> bool:
+    """Whether a SitemapSpider will read the answer as a sitemap, whatever its URL."""
+    return getattr(request.callback, "__name__", None) == "_parse_sitemap"

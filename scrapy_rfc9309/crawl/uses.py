@@ -12,12 +12,14 @@ from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.exceptions import UsageRefused
 from scrapy_rfc9309.crawl.judge import Judge
-from scrapy_rfc9309.crawl.proof import case_of, permissions_in
+from scrapy_rfc9309.crawl.proof import as_html, case_of, permissions_in
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.skips import Skips, cause_of
 from scrapy_rfc9309.origins.decision import Cause, Decision
 from scrapy_rfc9309.origins.snapshot import Case
+from scrapy_rfc9309.usage.sitemaps import SITEMAP_ROOTS
+from scrapy_rfc9309.usage.tags import root_element
 from scrapy_rfc9309.usage.values import Statement, refusal
 
 
@@ -29,6 +31,7 @@ class _Page:
     case: Case
     against_purpose: Statement | None
     against_links: Statement | None
+    is_way_to_pages: bool  # robots.txt or a sitemap, which loses only its items
     is_recorded: bool = False
 
     @property
@@ -51,7 +54,7 @@ class Uses:
     def check_direct(self, request: Request, response: Response, case: Case) -> None:
         """For a response that goes to no callback, such as a media file. Raises UsageRefused."""
         page = self._read(request, response, case)
-        if page and page.against_purpose is not None:
+        if page and page.against_purpose is not None and not page.is_way_to_pages:
             self._record_page(page)
             if not self._dry_run:
                 raise UsageRefused(page.decision)
@@ -65,8 +68,9 @@ class Uses:
         case = case_of(response) or self._case(request)
         if case and (page := self._read(request, response, case)):
             self._refusing[response] = page
-            # Error pages and sitemaps often say noindex. They get a record if that costs an item.
-            is_content = 200 <= response.status < 300 and not isinstance(response, XmlResponse)
+            # Error pages and feeds often say noindex. They get a record if that costs an item.
+            is_feed = isinstance(response, XmlResponse) and as_html(response) is None
+            is_content = 200 <= response.status < 300 and not (is_feed or page.is_way_to_pages)
             if page.against_purpose is not None and is_content:
                 self._record_page(page)
 
@@ -84,7 +88,7 @@ class Uses:
             return True
         is_new = self._met.is_new(_target(request))
         page = self._refusing.get(response)
-        if page is None or page.against_links is None:
+        if page is None or page.against_links is None or page.is_way_to_pages:
             return True
         is_retry = request.dont_filter and _target(request) == _target(page.request)
         if is_retry or (case := self._case(request)) is None:
@@ -113,7 +117,9 @@ class Uses:
             return None
         # A dry run has a record already if it let the request pass against the rules.
         is_recorded = self._dry_run is not None and not case.is_allowed()
-        return _Page(request, case, against_purpose, against_links, is_recorded)
+        root = root_element(response.body)
+        is_way = root in SITEMAP_ROOTS or (root != "html" and case.is_way_to_pages())
+        return _Page(request, case, against_purpose, against_links, is_way, is_recorded)
 
     @cached_property
     def _offsite(self) -> OffsiteMiddleware | None:

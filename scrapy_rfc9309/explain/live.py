@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 from scrapy import Request, Spider
 from scrapy.crawler import AsyncCrawlerRunner
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import HtmlResponse, Response
+from scrapy.http import Response
 from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
 from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
+from scrapy_rfc9309.crawl.proof import as_html
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.words import TROUBLES
@@ -55,7 +56,7 @@ class Download:
     def permissions(self, robots: Permissions, tdmrep: Permissions, agent: str) -> Permissions:
         assert self.response is not None
         headers = self.response.headers
-        page = self.response if isinstance(self.response, HtmlResponse) else None
+        page = as_html(self.response)
         return page_permissions(
             robots=robots, tdmrep=tdmrep, headers=headers, page=page, agent=agent, now=time.time()
         )

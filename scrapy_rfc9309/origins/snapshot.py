@@ -8,6 +8,7 @@ from scrapy_rfc9309.origins.policy import Basis, uses_copy
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import RobotsTxt, Verdict
+from scrapy_rfc9309.usage.sitemaps import is_way_to_pages
 from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, Statement, refusal
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Case:
     sent_as: str | None = None  # the URL on the wire, if the download handler respells it
     purposes: tuple[str, ...] = ()
     tdmrep: "TdmRep | None" = None
+    is_sitemap: bool = False  # by the spider's word
 
     def decide(self) -> Decision:
         known, verdict = self.snapshot, self._verdict()
@@ -66,6 +68,10 @@ class Case:
     def said_in_tdmrep(self) -> Permissions:
         return self.tdmrep.permissions(self.url) if self.tdmrep else NOTHING_SAID
 
+    def is_way_to_pages(self) -> bool:
+        """Whether the URL is robots.txt or a sitemap, whose fetch no statement about use stops."""
+        return self.is_sitemap or is_way_to_pages(self.url, self.snapshot.robots)
+
     def _verdict(self) -> Verdict | None:
         if self.snapshot.basis in ("stopped", "site_rule"):
             return None
@@ -79,7 +85,7 @@ class Case:
     def _refusal(self) -> Statement | None:
         if not self.purposes:
             return None
-        in_robots_txt = refusal(self.said_in_robots_txt(), self.purposes)
-        if in_robots_txt is not None:
-            return in_robots_txt
-        return refusal(self.said_in_tdmrep(), self.purposes)
+        refused = refusal(self.said_in_robots_txt(), self.purposes)
+        if refused is None:
+            refused = refusal(self.said_in_tdmrep(), self.purposes)
+        return None if refused is None or self.is_way_to_pages() else refused

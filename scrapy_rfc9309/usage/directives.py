@@ -13,24 +13,33 @@ _REFUSES = {
     "nofollow": ("follow",),
     "none": ("index", "follow"),
     "noai": ("ai_train",),
+    "nosnippet": ("ai_input",),
 }
-REFUSING_WORDS = (*_REFUSES, "noimageai", "unavailable_after")
+_NO_SNIPPET = r"max-snippet[\s:=]*0+(?![^\s,;\"'/>])"
+# Finds, in a page's folded tags, each directive that may refuse something.
+MAY_REFUSE = "|".join([*_REFUSES, "unavailable_after", _NO_SNIPPET])
 _DIRECTIVE = re.compile(
-    r"""
-      unavailable_after \s* : \s* (?P<date> (?: [a-z]{3,9} , (?= \s* \d ) )? [^,;]* )
+    rf"""
+      unavailable_after \s* : \s* (?P<date> (?: [a-z]{{3,9}} , (?= \s* \d ) )? [^,;]* )
+    | (?P<no_snippet> {_NO_SNIPPET} )
     | max-(?:snippet|image-preview|video-preview) [\s:=]* [^\s,;]*  # whose value may be "none"
     | (?P<word> [^\s,;:]+ ) (?P<colon> \s* : )?
     """,
-    re.IGNORECASE | re.VERBOSE,
+    re.VERBOSE,
 )
 _ISO_OFFSET = re.compile(r"(:\d\d(?:\.\d+)?[+-]\d\d)(\d\d)$")
+
+
+def folded(text: str) -> str:
+    """In lower case. A server with a Turkish locale puts a dot on I, and takes it off i."""
+    return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
 
 
 def refused_fields(text: str, name: str, *, is_image: bool, now: float) -> Iterator[str | None]:
     """The fields that directives refuse to the named crawler, and None for an unreadable date."""
     for_us = True
-    for found in _DIRECTIVE.finditer(text):
-        word = (found["word"] or "").lower()
+    for found in _DIRECTIVE.finditer(folded(text)):
+        word = "nosnippet" if found["no_snippet"] else found["word"] or ""
         if found["colon"] and word not in _REFUSES:
             # Not only at the start, since a proxy may have joined several lines into one.
             for_us = word in _EVERYONE or (bool(name) and word.partition("/")[0] == name)

@@ -1,6 +1,7 @@
 """All that a site says about one page: in its files, its headers and its meta tags."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -8,12 +9,15 @@ from scrapy_rfc9309.robots.agents import product_token
 from scrapy_rfc9309.robots.preferences import SCHEMES, UNREADABLE, read_preferences
 from scrapy_rfc9309.robots.tally import MAX_LENGTH, Tally, is_url, shortened
 
-from .directives import REFUSING_WORDS, refused_fields
+from .directives import MAY_REFUSE, refused_fields
 from .tags import Page, meta_tags, tags_may_hold
 from .tdmrep import RESERVATIONS
 from .values import NOTHING_SAID, Permissions, Statement
 
 _TDM_NAMES = ("tdm-reservation", "tdm-policy")
+_TELLING_WORDS = re.compile("|".join([MAY_REFUSE, *_TDM_NAMES]))
+# The characters of statements that are read from a response's headers, and again from its tags.
+MAX_IN_ALL = 32_768
 
 
 class Headers(Protocol):
@@ -63,20 +67,18 @@ def page_permissions(
     name = product_token(agent)
     tally = Tally()
     tally.add_all(robots)
-    for said in (*_in_headers(headers), *_in_tags(page, name)):
-        if len(said.value) > MAX_LENGTH:
-            tally.ignore(said.slug)
-        elif said.kind in SCHEMES:
-            _add_preferences(tally, said)
-        elif said.kind in _TDM_NAMES:
-            tdmrep = _replace_tdmrep(tdmrep, tally, said)
-        else:
-            is_image = not said.in_tag and _is_image(headers)
-            for field in refused_fields(said.value, name, is_image=is_image, now=now):
-                if field is None:
-                    tally.ignore(said.slug)
-                else:
-                    tally.add(field, said.statement(False))
+    is_image = _is_image(headers)
+    for place in (_in_headers(headers), _in_tags(page, name, tally)):
+        for said in _within_limits(place, tally):
+            if said.kind in SCHEMES:
+                _add_preferences(tally, said)
+            elif said.kind in _TDM_NAMES:
+                tdmrep = _replace_tdmrep(tdmrep, tally, said)
+            else:
+                of_image = is_image and not said.in_tag
+                _add_refusals(
+                    tally, said, refused_fields(said.value, name, is_image=of_image, now=now)
+                )
     tally.add_all(tdmrep)
     return tally.permissions()
 
@@ -91,10 +93,26 @@ def _in_headers(headers: Headers) -> Iterator[_Said]:
             yield _Said(name, _text(line))
 
 
-def _in_tags(page: Page | None, crawler: str) -> Iterator[_Said]:
-    if page is not None and tags_may_hold(page, (*REFUSING_WORDS, *_TDM_NAMES)):
-        for name, content in meta_tags(page, {"robots", crawler or "robots", *_TDM_NAMES}):
+def _in_tags(page: Page | None, crawler: str, tally: Tally) -> Iterator[_Said]:
+    if page is not None and tags_may_hold(page, _TELLING_WORDS):
+        tags, are_all = meta_tags(page, {"robots", crawler or "robots", *_TDM_NAMES})
+        if not are_all:
+            tally.ignore("robots_tag")
+        # A template may repeat one tag for each entry of a list.
+        for name, content in dict.fromkeys(tags):
             yield _Said(name, content, in_tag=True)
+
+
+def _within_limits(statements: Iterable[_Said], tally: Tally) -> Iterator[_Said]:
+    """One that does not fit is passed over, and leaves its room to the shorter ones after it."""
+    room = MAX_IN_ALL
+    for said in statements:
+        size = len(said.name) + len(said.value)
+        if len(said.value) > MAX_LENGTH or size > room:
+            tally.ignore(said.slug)
+        else:
+            room -= size
+            yield said
 
 
 def _text(line: bytes) -> str:
@@ -103,6 +121,14 @@ def _text(line: bytes) -> str:
 
 def _is_image(headers: Headers) -> bool:
     return any(_text(line).lower().startswith("image/") for line in headers.getlist("Content-Type"))
+
+
+def _add_refusals(tally: Tally, said: _Said, fields: Iterable[str | None]) -> None:
+    for field in set(fields):
+        if field is None:
+            tally.ignore(said.slug)
+        else:
+            tally.add(field, said.statement(False))
 
 
 def _add_preferences(tally: Tally, said: _Said) -> None:

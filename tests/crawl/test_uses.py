@@ -1,5 +1,6 @@
 """Obeying what sites say about the use of their pages, judged by what was received and exported."""
 
+import gzip
 import json
 import time
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.downloadermiddlewares.retry import get_retry_request
-from scrapy.http import HtmlResponse
+from scrapy.http import HtmlResponse, TextResponse, XmlResponse
 from scrapy.spiders import SitemapSpider
 
 from scrapy_rfc9309 import UsageRefused, decision_of, permissions_of
@@ -21,7 +22,7 @@ RESERVED = json.dumps(
     [{"location": "/no", "tdm-reservation": 1, "tdm-policy": "https://t.example/"}]
 )
 FEED = {"FEEDS": {"items.jsonl": {"format": "jsonlines", "store_empty": True}}}
-NONE = '<meta name="robots" content="none">'
+NONE = '<meta name="robots" content="none"/>'
 STRICT = {"RFC9309_PURPOSE": "search", "RFC9309_OBEY_NOFOLLOW": True, **FEED}
 TRAINING = {"RFC9309_PURPOSE": "ai-train", **FEED}
 
@@ -84,6 +85,9 @@ async def test_a_url_that_is_refused_beforehand_is_not_fetched(
         ("ai-train", page('<meta name="tdm-reservation" content="1">')),
         ("ai-train", page(headers={"tdm-reservation": "1"})),
         ("ai-train", page(headers={"Content-Usage": "train-ai=n"})),
+        ("search", page('<body><a href="/linked">link</a></body></html><html>' + NONE)),
+        ("search", page(NONE, {"Content-Type": "application/xml"})),
+        ("ai-input", page('<meta name="robots" content="max-snippet:0">')),
         ("ai-input", page(headers={"Content-Signal": "ai-input=no"})),
     ],
 )
@@ -341,6 +345,69 @@ async def test_a_sitemap_that_says_noindex_is_followed_and_is_no_loss(site):
     spider = await crawl([], Mapped, **STRICT)
     assert exported() == ["/linked"]
     assert [(cause, d.url) for cause, d in spider.skips] == [("usage_fetched", web.url("/no"))]
+
+
+@pytest.mark.parametrize(
+    ("statements", "settings"),
+    [
+        ("Content-Signal: search=no\nContent-Signal: /open search=yes", STRICT),
+        ("User-agent: __usage_ai-training\nDisallow: /\nAllow: /open", TRAINING),
+        ("", STRICT),
+    ],
+    ids=["signal", "training", "headers alone"],
+)
+@ensureDeferred
+async def test_what_is_said_of_robots_txt_and_sitemaps_costs_no_page(site, statements, settings):
+    web = site(RULES, {TDMREP: 404}, page="no links")
+
+    def listing(root, entry, *paths):
+        entries = "".join(f"<{entry}><loc>{web.url(path)}</loc></{entry}>" for path in paths)
+        return f"<{root}>{entries}</{root}>".encode()
+
+    inner = "/sitemaps/1.xml.gz"
+    for path, media_type, body in [
+        ("/robots.txt", "text/plain", f"{RULES}{statements}\nSitemap: {web.url('/index?a=1')}"),
+        ("/index?a=1", "text/xml", listing("sitemapindex", "sitemap", inner)),
+        (inner, "application/gzip", gzip.compress(listing("urlset", "url", "/open", "/shut"))),
+    ]:
+        headers = {"Content-Type": media_type, "X-Robots-Tag": "none, noai"}
+        web.routes[path] = reply(200, body, headers)
+    web.routes["/open"] = web.routes["/shut"] = reply(200, "page", {"Content-Type": "text/html"})
+
+    class Mapped(Collector, SitemapSpider):
+        sitemap_urls = (web.url("/robots.txt"),)
+        start = SitemapSpider.start
+
+    spider = await crawl([], Mapped, **settings)
+    assert exported() == (["/open"] if statements else ["/open", "/shut"])
+    assert [d.url for _, d in spider.skips] == ([web.url("/shut")] if statements else [])
+
+
+@pytest.mark.parametrize("path", ["/", "/feed.xml", "/sitemap.html", "/a?to=sitemap.xml"])
+@ensureDeferred
+async def test_a_page_does_not_pass_for_a_sitemap(site, path):
+    web = site(RULES + "Content-Signal: search=no\nSitemap: /")
+    spider = await crawl([web.url(path)], **STRICT)
+    assert (web.pages, spider.errors) == ([], [UsageRefused])
+
+
+XHTML = f'<?xml version="1.0"?><!-- <a> --><html xmlns="http://www.w3.org/1999/xhtml">{NONE}</html>'
+
+
+@pytest.mark.parametrize(
+    ("kind", "headers", "body", "refuses"),
+    [
+        (XmlResponse, {"Content-Type": "application/xml"}, XHTML.encode(), True),
+        (XmlResponse, {"Content-Type": "text/xml"}, XHTML.encode("utf-16"), True),
+        (XmlResponse, {}, f"<feed><html>{NONE}</html></feed>".encode(), False),
+        (TextResponse, {}, f"<html lang=en>{NONE}".encode(), True),
+        (TextResponse, {"Content-Type": "text/plain"}, XHTML.encode(), False),
+    ],
+    ids=["xhtml", "utf-16", "feed", "no type", "plain text"],
+)
+def test_tags_count_in_what_a_browser_shows_as_a_page(kind, headers, body, refuses):
+    response = kind("https://site.example/a", headers=headers, body=body)
+    assert (permissions_of(response).index is not None) == refuses
 
 
 @pytest.mark.parametrize("kind", ["generator", "function"])

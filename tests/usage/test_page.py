@@ -7,7 +7,8 @@ from scrapy.http import Headers
 
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.robots.tally import MAX_LENGTH
-from scrapy_rfc9309.usage.page import page_permissions
+from scrapy_rfc9309.usage.page import MAX_IN_ALL, page_permissions
+from scrapy_rfc9309.usage.tags import MAX_TAGS
 from scrapy_rfc9309.usage.values import Permissions, Statement
 
 from .helpers import NOW, html_page, of_page, said
@@ -21,7 +22,13 @@ DIRECTIVES = [
     ("index, follow", ""),
     ("all, nofollow", "follow"),
     ("noai", "ai_train"),
-    ("noimageai, noimageindex, nosnippet", ""),
+    ("noimageai, noimageindex, noarchive", ""),
+    ("NoSnippet", "ai_input"),
+    ("max-snippet:0", "ai_input"),
+    ("max-snippet: 0, nofollow", "ai_input follow"),
+    ("max-snippet:050, max-video-preview:0", ""),
+    ("NO\u0130NDEX, noa\u0131", "index ai_train"),
+    ("UNAVA\u0130LABLE_AFTER: 25 Jun 2010", "index"),
     ("max-image-preview: none", ""),
     ("max-snippet:-1, max-video-preview: 0, max-image-preview:large, noindex", "index"),
     ("unavailable_after: 25 Jun 2010 15:00:00 PST", "index"),
@@ -120,6 +127,10 @@ def test_malformed_or_huge_input_says_nothing_and_is_noted(headers, tags, source
         (f'<meta content="&#{"1" * 5000};"><meta name=robots content=noindex>', "index"),
         ("\0".join("<meta name=robots content=noindex>"), "index"),  # UTF-16 that does not say so
         ('<!-- <meta name=robots content=none> --><meta name="robots"><meta>', ""),
+        ("<html><body></body></html><meta name=robots content=noindex>", "index"),
+        ("<html></html>\n<!DOCTYPE html><html><head><meta name=robots content=noai>", "ai_train"),
+        ("<html/><!-- a --><html/><html><meta name=robots content=noindex>", "index"),
+        ("<meta name=robots content=max-snippet:0>", "ai_input"),
         ('{"meta": "noindex"}', ""),
         ("", ""),
     ],
@@ -131,9 +142,25 @@ def test_tags_are_read_however_they_are_written(body, fields):
     assert said(found) == refusing(fields)
 
 
+def test_statements_past_a_pages_limit_are_noted_and_leave_room_for_short_ones():
+    filling = [f"all, {nth} " * 1000 for nth in range(MAX_IN_ALL // 7000 + 1)]
+    values = [*filling, "noindex " * 1000, "noai"]
+    for found, source in [
+        (of_page({"X-Robots-Tag": values}), "x_robots_tag_header"),
+        (of_page(tags=[("robots", value) for value in values]), "robots_tag"),
+    ]:
+        assert (said(found), found.ignored) == (refusing("ai_train"), (source,))
+
+
+@pytest.mark.parametrize(("count", "fields"), [(MAX_TAGS - 1, "index follow"), (MAX_TAGS, "index")])
+def test_tags_are_looked_at_up_to_their_limit_and_repeats_take_no_room(count, fields):
+    found = of_page(tags=[("robots", "noindex")] * count + [("robots", "nofollow")])
+    assert (said(found), bool(found.ignored)) == (refusing(fields), count == MAX_TAGS)
+
+
 def test_a_page_whose_tags_refuse_nothing_is_not_parsed():
     page = SimpleNamespace(
-        text="""<meta name="robots" content="index, follow, noarchive">
+        text="""<meta name="robots" content="index, follow, max-snippet:-1">
         <meta name=description content="It's no &quot;news&quot;, it&#39;s old">
         <p style="display: none"><a rel="nofollow" href="/a">noindex</a>"""
     )

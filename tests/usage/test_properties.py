@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,6 +22,7 @@ statements = st.dictionaries(st.sampled_from(list(FIELD_OF)), st.sampled_from("y
 WORDS = ["noindex", "nofollow", "none", "noai", "all", "max-snippet: 5", "max-image-preview:none"]
 JUNK = [*WORDS, *FIELD_OF, *'=,;: "(:%@?*1yn\xe9\0', "unavailable_after:", "1 Jan ", "2020-01-01"]
 MARKUP = [*"<>\"'= /\n\0&", "<meta ", " a=", ' a=">"', " a='>'", "<!--", "-->", "<script>", "<p>"]
+MARKUP += ["</html>"]
 
 
 @seeded
@@ -73,8 +75,8 @@ def test_directives_mean_the_same_on_one_line_on_several_and_in_tags(words):
 )
 def test_no_page_is_passed_over_in_which_the_parser_finds_a_word(text):
     page = html_page(text)
-    is_found = any("noai" in content.lower() for _, content in meta_tags(page, ["robots"]))
-    assert tags_may_hold(page, ["noai"]) or not is_found
+    is_found = any("noai" in content.lower() for _, content in meta_tags(page, ["robots"])[0])
+    assert tags_may_hold(page, re.compile("noai")) or not is_found
 
 
 @seeded
