@@ -20,7 +20,7 @@ from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.crawl.proof import as_html
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.words import TROUBLES
+from scrapy_rfc9309.explain.report.words import TROUBLES, plain_error
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
 from scrapy_rfc9309.origins.urls import origin_of, robots_url
 from scrapy_rfc9309.origins.wording import site_grounds
@@ -91,7 +91,7 @@ class Live:
         answer = await self._fetcher.client.get(url, self._request(url, agent), max_redirects=0)
         response = answer.response
         if response is None or answer.error:
-            problem = TROUBLES.get(answer.trouble) or answer.error
+            problem = TROUBLES.get(answer.trouble) or plain_error(answer.error or "")
             return Download(response.status if response else None, None, problem, None)
         if answer.points_to or not 200 <= response.status < 300:
             return Download(response.status, answer.points_to, f"HTTP {response.status}", None)

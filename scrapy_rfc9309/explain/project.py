@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scrapy_rfc9309.explain.agents import Agent, as_known
+from scrapy_rfc9309.explain.agents import Agent, as_known, bare_name
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.inputs import trimmed
 from scrapy_rfc9309.origins.policy import Policy
@@ -150,10 +150,11 @@ class Project:
         return Agent(name, self.config.fallback_agents if self._has_settings else ())
 
     def agent_named(self, name: str) -> Agent:
-        name = trimmed(name)
-        if self._has_settings and product_token(name) == product_token(self.agent().name):
-            return self.crawling_as(name)
-        return as_known(name)
+        name = trimmed(bare_name(trimmed(name)))
+        return self.crawling_as(name) if self.crawls_as(name) else as_known(name)
+
+    def crawls_as(self, name: str) -> bool:
+        return self._has_settings and product_token(name) == product_token(self.agent().name)
 
     def record_among(self, records: list[Record], agent: str | None = None) -> Record | None:
         """That of the agent's crawler, or by default the project's. Failing that, the newest."""

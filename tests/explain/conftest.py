@@ -34,11 +34,11 @@ def serve(tmp_path):
     """Starts `serve`, and gives its address. It must end cleanly, having logged nothing."""
     processes = []
 
-    def start(*arguments):
+    def start(*arguments, **env):
         process = subprocess.Popen(
             [*COMMAND, "serve", "--port", "0", *arguments],
             cwd=tmp_path,
-            env=environment(XDG_DATA_HOME=str(tmp_path / "user-data")),
+            env=environment(XDG_DATA_HOME=str(tmp_path / "user-data"), **env),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

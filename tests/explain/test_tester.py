@@ -1,13 +1,19 @@
 """The tester in a real browser."""
 
+import json
+import select
+import socket
 import threading
+from contextlib import closing
 
 import pytest
 from playwright.async_api import expect
+from scrapy.settings import default_settings
 from scrapy.utils.defer import deferred_f_from_coro_f
 
-from tests.explain.helpers import FLAWED, HOSTILE, RULES, overflows, small_cases
-from tests.support.web import redirect, respond
+from tests.explain.helpers import FLAWED, HOSTILE, RULES, make_project, overflows, small_cases
+from tests.support.handlers import TlsSite
+from tests.support.web import free_port, redirect, reply, respond
 
 
 async def fetch(page, address):
@@ -105,6 +111,8 @@ async def test_each_kind_of_fetch_is_told_with_what_follows_for_a_crawler(page, 
             redirect(down.url("/robots.txt"))
         ).origin: f"{down.origin}/robots.txt, which is unreachable (HTTP 503). A crawler stops",
         site("<!doctype html><html><body>Welcome</body></html>").origin: "everything is allowed",
+        site("").origin: "sent an empty file. A crawler may then fetch everything.",
+        site(reply(204)).origin: "empty file (HTTP 204). A crawler may then fetch everything.",
         site(404).origin: "may then fetch everything. Asked as owlbot/2.0.",
         up.origin.removeprefix("http://"): f"If the site speaks plain http, give {up.origin}",
     }
@@ -178,10 +186,184 @@ async def test_it_shows_errors_first_fallbacks_and_uses(page, serve):
     await expect(page.locator("#about-file li").nth(1)).to_contain_text("line 256 Error")
     rows = page.locator("#crawler-table tr")
     await expect(rows.filter(has_text="Googlebot-Image")).to_contain_text("Disallowed")
-    await expect(rows.filter(has_text="GPTBot")).to_contain_text("Refused line 4")
+    await expect(rows.filter(has_text="GPTBot")).to_contain_text("Use refused line 4")
     await page.fill("#agent", "owlbot")
     await expect(page.locator("#verdict .use")).to_have_text(
         "Refused line 4 Content-Signal: ai-train=no"
     )
     await page.set_viewport_size({"width": 320, "height": 700})
     assert not await overflows(page)
+
+
+@deferred_f_from_coro_f
+async def test_what_is_said_of_a_fetch_lasts_as_long_as_the_sites_file(page, serve, site):
+    verdict, told, editor = map(page.locator, ["#verdict", "#fetched", "#robots"])
+    down, welcome = site(503), site("<html>Welcome</html>")
+    await page.goto(serve() + "/tester")
+    await fetch(page, down.origin)
+    await expect(verdict).to_contain_text("Stopped")
+    await editor.press("Backspace")
+    await page.fill("#target", "/other")
+    await expect(page.locator("#crawler-table h2")).to_contain_text("/other")
+    await expect(verdict).to_contain_text("Stopped")
+
+    await editor.fill(RULES)
+    await editor.press("Control+z")
+    await expect(verdict).to_contain_text("Stopped")
+    await editor.fill(RULES)
+    await editor.fill("")
+    await expect(verdict).to_contain_text("The file is empty, so everything is allowed.")
+    await expect(told).to_have_text("")
+
+    await fetch(page, welcome.origin)
+    await expect(told).to_contain_text("everything is allowed")
+    await editor.press("Control+End")
+    await page.keyboard.insert_text("\nUser-agent: *\nDisallow: /\n")
+    await expect(told).to_have_text(f"You have edited the file of {welcome.origin}.")
+    await expect(verdict).to_contain_text("These rules come out of an HTML page")
+
+    await fetch(page, "no address")
+    await expect(page.locator("#fetching")).to_contain_text("Nothing was fetched")
+    await editor.fill(RULES)
+    await expect(page.locator("#fetching")).to_have_text("")
+
+
+@deferred_f_from_coro_f
+async def test_the_projects_settings_decide_for_its_crawler_alone(page, serve, site, tmp_path):
+    partner, verdict = site("User-agent: *\nDisallow: /\n"), page.locator("#verdict .verdict")
+    sites = {partner.origin: {"obey": False}, "gone.example": {"block": True}}
+    make_project(tmp_path, USER_AGENT="owlbot/2", RFC9309_PURPOSE="ai-train", RFC9309_SITES=sites)
+    await page.goto(serve() + "/tester")
+    await fetch(page, partner.origin)
+    await expect(verdict).to_contain_text("exempts the site")
+    await expect(verdict).to_contain_text("Allowed for owlbot")
+    await expect(verdict).to_contain_text('Disallowed: line 2 "Disallow: /"')
+    await page.fill("#agent", "otherbot")
+    await expect(verdict).to_contain_text("Disallowed for otherbot")
+    await expect(page.locator("#own")).to_contain_text("owlbot, it is allowed: the RFC9309_SITES")
+
+    await page.fill("#robots", "User-agent: *\nContent-Signal: ai-train=no\n")
+    await expect(verdict).to_contain_text("Allowed for otherbot")
+    await page.fill("#agent", "OwlBot")
+    await expect(verdict).to_contain_text("Refused for OwlBot")
+    await expect(verdict).to_contain_text("RFC9309_PURPOSE has ai-train")
+    await page.fill("#target", "https://gone.example/a")
+    await expect(verdict).to_contain_text("Blocked for OwlBot")
+
+
+@deferred_f_from_coro_f
+async def test_a_crawlers_name_is_read_as_people_copy_it(page, serve):
+    await page.goto(serve() + "/tester")
+    for typed, told in [
+        ("User-agent: Googlebot", "Disallowed for Googlebot"),
+        ("Google bot", 'Only "Google" counts as the name'),
+        ('"googlebot"', "Disallowed for googlebot"),
+        ("<Googlebot>", "is no crawler's name"),
+        ('USER_AGENT = "Mozilla/5.0 (compatible; Googlebot/2.1)"', "Disallowed for Googlebot"),
+        ("Bingbot, Googlebot", 'Only "Bingbot" counts'),
+        ("\u201cGPTBot\u201d", "Disallowed for GPTBot"),
+        ("", "names no crawler, so only the groups for * apply"),
+    ]:
+        await page.fill("#agent", typed)
+        await expect(page.locator("#verdict")).to_contain_text(told)
+
+
+@deferred_f_from_coro_f
+async def test_it_says_what_a_crawler_escapes_by_having_its_own_group(page, serve):
+    await page.goto(serve() + "/tester")
+    everyone = "User-agent: *\nContent-Signal: ai-train=no\nDisallow: /private\n"
+    await page.fill("#robots", everyone + "User-agent: Googlebot\nDisallow: /cart\n")
+    await expect(page.locator("#escapes p")).to_contain_text(
+        ["repeat them under line 4", "line 3 Disallow: /private", "line 2 Content-Signal"]
+    )
+    await page.fill("#agent", "Bingbot")
+    await expect(page.locator("#escapes")).to_have_count(0)
+
+
+@deferred_f_from_coro_f
+async def test_on_a_phone_a_rule_reads_as_written_and_no_green_contradicts_it(page, serve):
+    await page.set_viewport_size({"width": 320, "height": 700})
+    await page.goto(serve() + "/tester")
+    rules = "User-agent: *\nContent-Signal: search=yes\nDisallow: /أخبار/2024/*.pdf$\n"
+    await page.fill("#robots", rules)
+    await page.fill("#target", "/أخبار/2024/a.pdf")
+    await expect(page.locator("#rule")).to_have_text("line 3 Disallow: /أخبار/2024/*.pdf$")
+    path = page.locator("#rule .path")
+    boxes = await path.evaluate("""(path) => [...path.childNodes].map((part) => {
+        const range = new Range();
+        range.selectNode(part);
+        return range.getBoundingClientRect().toJSON();
+    })""")
+    slash, letters, rest = boxes
+    assert slash["left"] < letters["left"] < rest["left"]
+    assert max(box["top"] for box in boxes) < min(box["bottom"] for box in boxes)
+    await expect(page.locator("#verdict .allowed, #crawler-table .allowed")).to_have_count(0)
+    assert not await overflows(page)
+
+
+@deferred_f_from_coro_f
+async def test_a_dropped_request_is_told_in_plain_words(page, serve, site, tmp_path):
+    (tmp_path / "parts.py").write_text(
+        "from scrapy.exceptions import IgnoreRequest\n"
+        "class Drop:\n"
+        "    def process_request(self, request):\n"
+        "        if request.url.endswith('/dropped'):\n"
+        "            raise IgnoreRequest\n"
+    )
+    blocked = site()
+    make_project(
+        tmp_path,
+        DOWNLOADER_MIDDLEWARES={"parts.Drop": 1},
+        RFC9309_SITES=json.dumps({blocked.origin: {"block": True}}),
+    )
+    await page.goto(serve() + "/tester")
+    for target, told in [("/dropped", "(a downloader middleware"), (blocked.url(), "(the RFC9309")]:
+        await fetch(page, site(redirect(target)).origin)
+        await expect(page.locator("#fetched")).to_contain_text(f"unreachable {told}")
+    assert blocked.hits == []
+
+
+@pytest.mark.parametrize("verifies", [False, True])
+@deferred_f_from_coro_f
+async def test_a_bad_certificate_counts_as_it_does_in_the_projects_crawls(page, serve, verifies):
+    if verifies and not hasattr(default_settings, "DOWNLOAD_VERIFY_CERTIFICATES"):
+        pytest.skip("this Scrapy has no setting to verify certificates")
+    with closing(TlsSite(RULES)) as self_signed:
+        await page.goto(serve("-s", f"DOWNLOAD_VERIFY_CERTIFICATES={verifies}") + "/tester")
+        await fetch(page, self_signed.origin.removeprefix("https://"))
+        told = "(TLS) connection failed). A crawler stops" if verifies else "sent 118 B"
+        await expect(page.locator("#fetched")).to_contain_text(told)
+    assert len(self_signed.hits) == (0 if verifies else 1)
+
+
+def tunnel(handler):
+    """Answer a CONNECT, to a port of this machine."""
+    port = int(handler.path.removeprefix("127.0.0.1:"))
+    with socket.create_connection(("127.0.0.1", port)) as far:
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        other = {far: handler.connection, handler.connection: far}
+        while data := (near := select.select(list(other), [], [])[0][0]).recv(65536):
+            other[near].sendall(data)
+    handler.close_connection = True
+
+
+@deferred_f_from_coro_f
+async def test_the_fetch_goes_through_the_proxy_whose_failure_is_its_own(page, serve, site):
+    proxy, plain, told = site(RULES, page=tunnel), site(500), page.locator("#fetched")
+    address = proxy.origin.replace("://", "://owl:secret@")
+    await page.goto(serve(http_proxy=address, https_proxy=address) + "/tester")
+    with closing(TlsSite("# through the tunnel")) as secure:
+        for origin, text in [(plain.origin, RULES), (secure.origin, "# through the tunnel")]:
+            await fetch(page, origin)
+            await expect(page.locator("#robots")).to_have_value(text.removesuffix("\n"))
+    assert plain.hits == []
+    assert [hit.headers["Proxy-Authorization"] for hit in proxy.hits] == [
+        "Basic b3dsOnNlY3JldA=="
+    ] * 2
+    assert "Proxy-Authorization" not in secure.hits[0].headers
+
+    proxy.robots = proxy.page = 407
+    for origin in (plain.origin, f"https://127.0.0.1:{free_port()}"):
+        await fetch(page, origin)
+        await expect(told).to_contain_text(f"{origin}/robots.txt is unreachable (the proxy")
+        await expect(told).not_to_contain_text("secret")

@@ -72,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         is_robots = self.path.endswith("/robots.txt")
         respond(self, site.routes.get(self.path, site.robots if is_robots else site.page))
 
-    do_POST = do_GET
+    do_POST = do_CONNECT = do_GET
 
     def handle(self):
         with contextlib.suppress(OSError):  # the client hung up

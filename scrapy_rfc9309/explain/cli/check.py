@@ -7,7 +7,7 @@ from functools import partial
 import click
 
 from scrapy_rfc9309.explain import inputs
-from scrapy_rfc9309.explain.agents import known_crawlers, short_name
+from scrapy_rfc9309.explain.agents import doubt_about, known_crawlers, short_name
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json, fetch_row, notes_row
@@ -18,8 +18,8 @@ from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.checker import Checker
 from scrapy_rfc9309.explain.report.reading import Answer
-from scrapy_rfc9309.explain.report.uses import level_in, terms_in, use_for, uses_in
-from scrapy_rfc9309.origins.wording import decision_row, statement_grounds
+from scrapy_rfc9309.explain.report.uses import Use, level_in, terms_in, use_for, uses_in
+from scrapy_rfc9309.origins.wording import decision_row, quoted, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
 
 
@@ -88,6 +88,9 @@ def command(
         else:
             _print_lines(answers)
         _print_notes(answers, file, guessed, paces=not crawlers)
+        for agent in named:
+            if doubt := doubt_about(agent.name):
+                say((f"--agent {quoted(agent.name)}: ", "yellow"), doubt)
     return 0 if all(answer.decision.allowed for answer in answers) else 1
 
 
@@ -115,7 +118,7 @@ def _print_lines(answers: list[Answer]) -> None:
         )
         _print_page(answer)
         for use in uses_in(answer.permissions):
-            word = terminal.verdict_part(use.word)
+            word = (use.word, _use_style(use, answer))
             say(f"{'':12}{use.name} is ", word, f": {statement_grounds(use.statement)}")
         _print_terms(answer)
     if len(answers) > 10:
@@ -148,7 +151,13 @@ def _use_cell(answer: Answer) -> terminal.Part:
     if use is None:
         return ""
     place = f"line {use.statement.line}" if use.statement.line else use.statement.source
-    return f"{use.name} {use.word} ({place})", terminal.STYLES[use.word]
+    return f"{use.name} {use.word} ({place})", _use_style(use, answer)
+
+
+def _use_style(use: Use, answer: Answer) -> str:
+    """Green would read as a go-ahead, though the page may not be fetched."""
+    moot = use.statement.allowed and not answer.decision.verdict
+    return "dim" if moot else terminal.STYLES[use.word]
 
 
 def _print_tables(answers_by_url: list[list[Answer]]) -> None:

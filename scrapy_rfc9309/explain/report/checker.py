@@ -92,7 +92,7 @@ class _Visit:
         if (origin, asker, agent) not in self._readings:
             # Our exceptions are not other crawlers', but a blocked site is sent nothing.
             site = (
-                project.site_rule(origin) if project.blocks(origin) or not agent.operator else None
+                project.site_rule(origin) if project.blocks(origin) or not agent.foreign else None
             )
             reading = Reading(project, agent, origin=origin, site=site)
             if not reading.overruled:

@@ -8,6 +8,7 @@ from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.pace import Pace, pace_of
+from scrapy_rfc9309.explain.report.uses import uses_in
 from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.oddities import oddity_of
 from scrapy_rfc9309.origins.policy import Basis, uses_copy
@@ -15,10 +16,10 @@ from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 from scrapy_rfc9309.origins.wording import site_grounds, statement_grounds, verdict_grounds
-from scrapy_rfc9309.robots import Oddity, RobotsTxt
+from scrapy_rfc9309.robots import Oddity, RobotsTxt, Rule
 from scrapy_rfc9309.robots.tally import Tally
 from scrapy_rfc9309.stores.protocol import Store, StoreError
-from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, refusal
+from scrapy_rfc9309.usage.values import NOTHING_SAID, Permissions, Statement, refusal
 
 if TYPE_CHECKING:
     from scrapy_rfc9309.usage.tdmrep import TdmRep
@@ -59,6 +60,7 @@ class Answer:
     notes: Notes
     permissions: Permissions
     page: Page | None = None
+    purposes: tuple[str, ...] = ()  # of RFC9309_PURPOSE, if that applies to the agent
 
     @property
     def word(self) -> str:
@@ -70,7 +72,8 @@ class Answer:
         if site and self.decision.basis == "site_rule":
             return site_grounds(site)
         if self.decision.refusal is not None:
-            return statement_grounds(self.decision.refusal)
+            setting = f"RFC9309_PURPOSE has {', '.join(self.purposes)}"
+            return f"{statement_grounds(self.decision.refusal)}, and {setting}"
         if self.fetch and self.fetch.outcome != "fetched":
             return words.fetch_result("robots.txt", self.fetch)
         return (
@@ -111,7 +114,7 @@ class Reading:
         agent, robots = self.agent, NO_RULES if self.overruled else self.robots
         asked = robots.pace(agent.name, agent.fallbacks)
         # The project's settings say nothing of other people's crawlers.
-        longest = float("inf") if agent.operator else self.project.longest_delay
+        longest = float("inf") if agent.foreign else self.project.longest_delay
         good = None if self.overruled or not uses_copy(self.basis) else self._good_fetch
         oddity = oddity_of(good, robots, agent.name, agent.fallbacks) if good else None
         return Notes(self.site, oddity, robots.truncated, pace_of(asked, self.site, longest))
@@ -130,7 +133,7 @@ class Reading:
         if fetch and fetch.version and self.robots is NO_RULES:
             raise StoreError(f"the store has lost that robots.txt of {self.origin}")
         agent, snapshot = self.agent, Snapshot(self.origin, basis, record, self.robots)
-        purposes = () if agent.operator or self.overruled else self.project.purposes
+        purposes = () if agent.foreign or self.overruled else self.project.purposes
         case = Case(
             url, agent.name, snapshot, agent.fallbacks, self.site, None, purposes, self.tdmrep
         )
@@ -139,10 +142,27 @@ class Reading:
             said = Tally()
             for permissions in self.said_of(url):
                 said.add_all(permissions)
-            return Answer(decision, agent, fetch, self.notes, said.permissions())
-        if decision.allowed:
+            on_page = said.permissions()
+        elif decision.allowed:
             decision = replace(decision, refusal=refusal(on_page, purposes))
-        return Answer(decision, agent, fetch, self.notes, on_page)
+        return Answer(decision, agent, fetch, self.notes, on_page, purposes=purposes)
+
+    def escapes(self, answer: Answer) -> list[Rule | Statement]:
+        """What the groups for * forbid, and the agent is spared by having a group of its own."""
+        url, verdict = answer.decision.url, answer.decision.verdict
+        if not verdict or verdict.group is None:
+            return []
+        of_everyone = self.robots.check(url, "")
+        if of_everyone.group is None or of_everyone.group == verdict.group:
+            return []
+        rule = None if of_everyone.allowed or verdict.rule else of_everyone.rule
+        spoken_of = {use.name for use in uses_in(answer.permissions)}
+        refusals = {
+            use.statement.line: use.statement
+            for use in uses_in(self.robots.permissions(url, ""))
+            if not use.statement.allowed and use.name not in spoken_of
+        }
+        return [*([rule] if rule else []), *refusals.values()]
 
 
 def overrules(site: SiteRule | None) -> bool:

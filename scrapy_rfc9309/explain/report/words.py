@@ -63,7 +63,18 @@ def crawler_name(crawler: str) -> str:
 
 
 def what_failed(fetch: Fetch) -> str:
-    return TROUBLES.get(fetch.trouble) or failure(fetch)
+    if fetch.status == 304:
+        return "HTTP 304"
+    if fetch.status == 407:
+        return "the proxy asks for a login: HTTP 407"
+    return TROUBLES.get(fetch.trouble) or plain_error(failure(fetch))
+
+
+def plain_error(error: str) -> str:
+    """Scrapy's name for a dropped request means nothing to a reader. Stored errors have it too."""
+    if error == "IgnoreRequest":
+        return "a downloader middleware dropped the request"
+    return error.removeprefix("IgnoreRequest: ")
 
 
 def fetch_status(fetch: Fetch) -> str:
@@ -75,6 +86,9 @@ def fetch_result(subject: str, fetch: Fetch) -> str:
     """What came of a fetch, said of the address that gave the last answer."""
     if fetch.redirected_to:
         subject += f" redirects to {in_letters(fetch.redirected_to)}, which"
+    if fetch.outcome == "fetched" and not fetch.size:
+        status = "" if fetch.status == 200 else f" (HTTP {fetch.status})"
+        return f"{subject} sent an empty file{status}"
     if fetch.outcome == "fetched":
         return f"{subject} sent {size(fetch.size)}"
     return f"{subject} is {fetch.outcome} ({what_failed(fetch)})"

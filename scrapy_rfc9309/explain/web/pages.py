@@ -1,5 +1,6 @@
 """Rendering. Jinja2 escapes every value, and the content policy lets only our own code run."""
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -34,6 +35,9 @@ DETAIL_BUDGET = 4_000_000  # characters that a report file spends on its origins
 _LINES_IN_FILE = 1000
 _LINES_LIVE = 30_000
 _LONGEST_TEXT = 1000
+_PATH = re.compile(r"((?<!\S)(?=[^\s/]*/)\S+)")
+# From the first letter outside ASCII to the last, within one part of a path or query.
+_LETTERS = re.compile(r"([^\0-\x7f](?:[^/?&=*$]*[^\0-\x7f])?)")
 
 
 def _asset(*names: str) -> Markup:
@@ -64,6 +68,16 @@ def _site_text(text: str) -> str:
     return printable(text[:_LONGEST_TEXT].expandtabs(4)) + cut
 
 
+def _with_paths(text: str) -> Markup:
+    """A site's text, in which a path stays together and its parts run from left to right."""
+    words = _PATH.split(_site_text(text))
+    for index in range(1, len(words), 2):
+        parts = _LETTERS.split(words[index])
+        parts[1::2] = map(Markup("<bdi>{}</bdi>").format, parts[1::2])
+        words[index] = Markup('<span class="path">{}</span>').format(Markup().join(parts))
+    return Markup().join(words)
+
+
 def origin_path(origin: str, crawler: str) -> str:
     return f"/origin?{urlencode({'url': origin, 'crawler': crawler})}"
 
@@ -77,7 +91,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(site_text=_site_text, number="{:,}".format)
+    environment.filters.update(site_text=_site_text, with_paths=_with_paths, number="{:,}".format)
     environment.tests.update(http_url=is_url)
     environment.globals.update(
         words=words,

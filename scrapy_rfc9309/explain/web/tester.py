@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from w3lib.encoding import read_bom
 
 from scrapy_rfc9309.explain import inputs
-from scrapy_rfc9309.explain.agents import known_crawlers
+from scrapy_rfc9309.explain.agents import Agent, doubt_about, known_crawlers
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.reading import Reading
+from scrapy_rfc9309.explain.report.reading import Reading, overrules
 from scrapy_rfc9309.explain.web.pages import render
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.origins.wording import printable
-from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.origins.wording import printable, quoted
+from scrapy_rfc9309.robots import RobotsTxt, product_token
 
 _ESCAPES = "Some bytes are not UTF-8. Each is shown like \\xe9, and stays that byte if you edit."
 
@@ -30,32 +30,53 @@ class Question:
 
 
 def result(project: Project, question: Question) -> str:
-    robots, agent = RobotsTxt.parse(question.body), project.agent_named(question.agent)
+    robots = RobotsTxt.parse(question.body)
     values = {"robots": robots, "question": question}
     try:
         url = inputs.path_or_url(inputs.trimmed(question.target) or "/")
+        agent = _agent(project, question.agent)
     except Problem as problem:
         return render("result.html", problem=problem, **values)
-    reading = Reading(project, agent, robots, basis="stopped" if question.stopped else "fresh")
+    by_file = Reading(project, agent, robots, basis="stopped" if question.stopped else "fresh")
     origin = inputs.origin_in(url)
+    site = project.site_rule(question.site or origin) if question.site or origin else None
+    reading = by_file if agent.foreign else replace(by_file, site=site)
+    answer = reading.answer(url)
+    own = replace(by_file, agent=project.agent(), site=site).answer(url)
     return render(
         "result.html",
         problem=None,
-        answer=reading.answer(url),
+        answer=answer,
+        doubt=doubt_about(agent.name),
+        escapes=reading.escapes(answer),
+        overruled=by_file.answer(url) if reading.overruled else None,
+        # Where a setting decides for the project's crawler, another's answer could mislead.
+        own=own if agent.foreign and (overrules(site) or own.word == "refused") else None,
         elsewhere=question.site and origin != question.site and origin,
-        crawlers=[replace(reading, agent=crawler).answer(url) for crawler in known_crawlers()],
+        crawlers=[replace(by_file, agent=crawler).answer(url) for crawler in known_crawlers()],
         **values,
     )
+
+
+def _agent(project: Project, typed: str) -> Agent:
+    agent = project.agent_named(typed)
+    names_nobody = agent.name in ("", "*") or agent.name.lower().startswith("mozilla/")
+    if not (product_token(agent.name) or names_nobody):
+        raise Problem(
+            f"{quoted(typed)} is no crawler's name: give one such as Googlebot, or a User-Agent"
+        )
+    return replace(agent, foreign=not project.crawls_as(agent.name))
 
 
 def fetched(reading: Reading, fetch: Fetch, body: bytes, typed: str) -> dict[str, object]:
     origin, (text, encoding) = reading.origin, _for_editing(body)
     told = [f"{words.fetch_result(robots_url(origin), fetch)}.", *reading.notes.warnings]
+    explained = reading.notes.oddity is not None
     if not fetch.good:
         told.append(f"A crawler stops: it fetches nothing from {origin} until robots.txt answers.")
-    elif fetch.outcome == "missing" and not reading.notes.oddity:
+    elif not body and not explained:
         told.append("A crawler may then fetch everything.")
-    elif fetch.redirected_to and not reading.notes.oddity:
+    elif fetch.redirected_to and not explained:
         told.append(f"A crawler follows the redirect, and applies these rules to {origin}.")
     told.append(f"Asked as {fetch.agent}.")
     if encoding == "escapes":

@@ -10,8 +10,8 @@ const draft = {
   typedOver: false, // all of that file has been replaced since
   earlier: [], // the drafts that fetches have pushed aside, oldest first
 
-  get unedited() { return editor.value === this.fetched?.text; },
   get source() { return this.typedOver ? null : this.fetched; },
+  get unedited() { return editor.value === this.source?.text; },
 
   bytes() {
     const text = editor.value;
@@ -60,9 +60,12 @@ const draft = {
   },
 };
 
+// A key that changes nothing, as Backspace in an empty editor, fires "beforeinput" but no "input".
+let keepsNothing = false;
 editor.addEventListener("beforeinput", () => {
-  if (editor.selectionEnd - editor.selectionStart === editor.value.length) draft.typedOver = true;
+  keepsNothing = !(editor.value.slice(0, editor.selectionStart) + editor.value.slice(editor.selectionEnd)).trim();
 });
-editor.addEventListener("input", () => {
-  if (draft.unedited) draft.typedOver = false;
+editor.addEventListener("input", (event) => {
+  if (event.inputType === "historyUndo" && editor.value === draft.fetched?.text) draft.typedOver = false;
+  else if (keepsNothing && !draft.unedited) draft.typedOver = true;
 });

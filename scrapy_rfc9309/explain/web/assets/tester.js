@@ -43,17 +43,20 @@ function questionChanged() {
 function fileChanged() {
   const length = Math.min(editor.value.split("\n").length, NUMBERED_LINES);
   byId("numbers").textContent = Array.from({ length }, (_, index) => index + 1).join("\n");
-  const edited = draft.unedited ? "" : " You have edited it since.";
-  byId("fetched").textContent = draft.source ? draft.source.message + edited : "";
+  // What was said of the site's file need not hold for an edited one.
+  const { source, unedited } = draft;
+  byId("fetched").textContent = unedited ? source.message : source ? `You have edited the file of ${source.origin}.` : "";
+  if (fetchFailed) sayOfFetch("");
   byId("undo").hidden = !draft.earlier.length;
   questionChanged();
 }
 
 let fetches = 0;
 let arrived = null; // a site's file that waits, because the draft was edited during the fetch
+let fetchFailed = false;
 
-function sayOfFetch(text, waiting = null) {
-  arrived = waiting;
+function sayOfFetch(text, { waiting = null, failed = false } = {}) {
+  [arrived, fetchFailed] = [waiting, failed];
   byId("fetching").textContent = text;
   byId("take").hidden = !arrived;
 }
@@ -72,9 +75,9 @@ byId("fetch").addEventListener("submit", async (event) => {
     const found = await (await ask("/tester/fetch", { url: byId("site").value }, { method: "POST" })).json();
     if (asked !== fetches) return; // another site has been asked for since
     if (editor.value === before) take(found);
-    else sayOfFetch(`The fetch from ${found.origin} ended while you were typing. Your text is untouched.`, found);
+    else sayOfFetch(`The fetch from ${found.origin} ended while you were typing. Your text is untouched.`, { waiting: found });
   } catch (error) {
-    if (asked === fetches) sayOfFetch(`Nothing was fetched: ${error.message}`);
+    if (asked === fetches) sayOfFetch(`Nothing was fetched: ${error.message}`, { failed: true });
   }
 });
 byId("take").addEventListener("click", () => {
@@ -88,6 +91,9 @@ byId("undo").addEventListener("click", () => {
 });
 
 editor.addEventListener("input", fileChanged);
+editor.addEventListener("paste", () => {
+  if (arrived) sayOfFetch("");
+});
 editor.addEventListener("scroll", () => {
   byId("backdrop").style.transform = `translateY(${-editor.scrollTop}px)`;
 });
