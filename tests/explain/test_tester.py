@@ -281,6 +281,23 @@ async def test_it_says_what_a_crawler_escapes_by_having_its_own_group(page, serv
 
 
 @deferred_f_from_coro_f
+async def test_the_training_opt_out_shows_with_its_line_for_every_crawler(page, serve):
+    await page.goto(serve() + "/tester")
+    own = "User-agent: Googlebot\nContent-Signal: use=full\nAllow: /\n"
+    await page.fill("#robots", "User-agent: __usage_ai-training\nDisallow: /\n" + own)
+    await expect(page.locator("#verdict .use")).to_have_text(
+        "Refused line 2 Disallow: / for __usage_ai-training"
+    )
+    await expect(page.locator("#verdict")).to_contain_text("Allowed for Googlebot")
+    await expect(page.locator("#verdict")).to_contain_text("full, the most")
+    await expect(page.locator("#marks .refused")).to_have_css("top", "22px")
+    gptbot = page.locator("#crawler-table tr").filter(has_text="GPTBot")
+    await expect(gptbot).to_contain_text("Use refused line 2")
+    await page.fill("#agent", "__usage_ai-training")
+    await expect(page.locator("#verdict")).to_contain_text("is a use, not a crawler")
+
+
+@deferred_f_from_coro_f
 async def test_on_a_phone_a_rule_reads_as_written_and_no_green_contradicts_it(page, serve):
     await page.set_viewport_size({"width": 320, "height": 700})
     await page.goto(serve() + "/tester")

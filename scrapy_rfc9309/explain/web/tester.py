@@ -11,11 +11,13 @@ from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.reading import Reading, overrules
+from scrapy_rfc9309.explain.report.uses import level_in
 from scrapy_rfc9309.explain.web.pages import render
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import printable, quoted
 from scrapy_rfc9309.robots import RobotsTxt, product_token
+from scrapy_rfc9309.robots.agents import TRAINING
 
 _ESCAPES = "Some bytes are not UTF-8. Each is shown like \\xe9, and stays that byte if you edit."
 
@@ -47,6 +49,8 @@ def result(project: Project, question: Question) -> str:
         "result.html",
         problem=None,
         answer=answer,
+        level=level_in(answer.permissions),
+        training=TRAINING,
         doubt=doubt_about(agent.name),
         escapes=reading.escapes(answer),
         overruled=by_file.answer(url) if reading.overruled else None,
@@ -60,6 +64,8 @@ def result(project: Project, question: Question) -> str:
 
 def _agent(project: Project, typed: str) -> Agent:
     agent = project.agent_named(typed)
+    if product_token(agent.name) == TRAINING:
+        raise Problem(f"{TRAINING} is a use, not a crawler: its lines show for any crawler")
     names_nobody = agent.name in ("", "*") or agent.name.lower().startswith("mozilla/")
     if not (product_token(agent.name) or names_nobody):
         raise Problem(
