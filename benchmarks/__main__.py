@@ -18,6 +18,7 @@ BENCHMARKS = {
     "backlog": crawl_backlog.run,
     "fetched-file": crawl_options.run_fetched_file,
     "purpose": crawl_options.run_purpose,
+    "signing": crawl_options.run_signing,
 }
 ONLY_BY_NAME = {"large": crawl.run_large}
 

@@ -1,19 +1,22 @@
 """What an optional setting adds to the CPU of our own crawl, measured as in `crawl.py`.
 
-The fetched file is measured on tiny pages that the spider does not read, where its share is
-largest. The purpose is measured on generated articles of about 60 KB, with the tags, scripts and
-menus of a news site, from which the spider takes the title, the text and the links. One in 50
-refuses AI training. A row says so if the file lacks a page, or the wrong items were dropped.
+The fetched file and signing are measured on tiny pages that the spider does not read, where their
+share is largest. The purpose is measured on generated articles of about 60 KB, with the tags,
+scripts and menus of a news site, from which the spider takes the title, the text and the links.
+One in 50 refuses AI training. A row says so if the file lacks a page, a request was not signed,
+or the wrong items were dropped.
 """
 
 import json
 import random
+import tempfile
 from pathlib import Path
 
 from benchmarks.crawl import ROUNDS, cpu_cells, crawl_all
 from benchmarks.crawl_runs import OURS, usable_files
 from benchmarks.crawl_server import proxy_for
 from benchmarks.measure import print_table
+from scrapy_rfc9309.signatures import new_key_pem
 
 HEAD = ["Work", "With it", "Without", "Ratio", "Target"]
 ARTICLES = 50
@@ -60,6 +63,19 @@ def run_fetched_file(source: Path | None, size: float) -> None:
         if (written := crawls[0]["rows"]) != pages:
             rows[-1][-1] = f"INVALID: the file has {written:,} pages"
     print_table(rows)
+
+
+def run_signing(source: Path | None, size: float) -> None:
+    pages = round(3000 * size)
+    with tempfile.TemporaryDirectory() as folder, proxy_for(usable_files(source)) as proxy:
+        (key := Path(folder, "key.pem")).write_bytes(new_key_pem())
+        signing = {"RFC9309_SIGNING_KEY": str(key), "RFC9309_SIGNATURE_AGENT": "https://a.example"}
+        rounds = [crawl_all(proxy, [OURS | signing, OURS], 1, pages) for _ in range(ROUNDS)]
+    with_it, without = zip(*rounds, strict=True)
+    row = [f"CPU, {pages:,} pages, signed", *cpu_cells(with_it, without, 1.05)]
+    if (signed := with_it[0]["signed"]) != pages + 1:  # and robots.txt
+        row[-1] = f"INVALID: {signed:,} requests were signed"
+    print_table([HEAD, row])
 
 
 def run_purpose(source: Path | None, size: float) -> None:

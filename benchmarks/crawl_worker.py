@@ -72,7 +72,10 @@ class Steady(Measured):
     def figures(self):
         path = self.settings["RFC9309_FETCHED_FILE"]
         lines = Path(path).read_text().splitlines() if path and Path(path).exists() else []
-        return {"rows": sum("/articles/" in line for line in lines)}
+        return {
+            "rows": sum("/articles/" in line for line in lines),
+            "signed": self.crawler.stats.get_value("robotstxt/signed", 0),
+        }
 
 
 class Parsing(Steady):

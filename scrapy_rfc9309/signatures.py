@@ -89,7 +89,7 @@ def sign_request(
     expires: int,
     nonce: bytes,
     label: str = "sig1",
-) -> dict[str, str]:
+) -> dict[bytes, bytes]:
     """The three headers of a request to `origin`."""
     header = value = f'"{agent}"'
     component = '"signature-agent"'
@@ -99,9 +99,9 @@ def sign_request(
     nonce_parameter = f';nonce="{b64encode(nonce).decode()}"'
     signature_input, signature = sign(key, covered, created, expires, REQUEST_TAG, nonce_parameter)
     return {
-        "Signature-Agent": header,
-        "Signature-Input": f"{label}={signature_input}",
-        "Signature": f"{label}={signature}",
+        b"Signature-Agent": header.encode(),
+        b"Signature-Input": f"{label}={signature_input}".encode(),
+        b"Signature": f"{label}={signature}".encode(),
     }
 
 
@@ -119,7 +119,7 @@ def sign(
 
 def signature_base(covered: Mapping[str, str], signature_input: str) -> bytes:
     """RFC 9421 2.5. `covered` maps each component's identifier to its value."""
-    lines = "".join(f"{component}: {value}\n" for component, value in covered.items())
+    lines = "".join([f"{component}: {value}\n" for component, value in covered.items()])
     return f'{lines}"@signature-params": {signature_input}'.encode()
 
 

@@ -38,7 +38,7 @@ def test_cloudflares_vectors(number, form):
         nonce=b64decode(vector["nonce"]),
         label=label,
     )
-    assert headers == {
+    assert {name.decode(): value.decode() for name, value in headers.items()} == {
         "Signature-Agent": vector["signature_agent"],
         "Signature-Input": vector["signature_input"].replace(vector["label"], label, 1),
         "Signature": vector["signature"].replace(vector["label"], label, 1),

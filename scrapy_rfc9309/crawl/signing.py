@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 from scrapy.http import Response
-from scrapy.settings import BaseSettings
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_rfc9309.crawl.config import KEY_EXPECTED, Config
@@ -18,7 +18,7 @@ from scrapy_rfc9309.signatures import NONCE_SIZE, REQUEST_TAG, Key, sign_request
 
 logger = logging.getLogger("scrapy_rfc9309")
 
-_HEADERS = ("Signature-Agent", "Signature-Input", "Signature")
+_HEADERS = (b"Signature-Agent", b"Signature-Input", b"Signature")
 _OUR_TAG = f'tag="{REQUEST_TAG}"'.encode()
 _SHORTEST_LIFE = 60
 # The URL before later middlewares had their say. In the meta, as they make new requests.
@@ -26,13 +26,15 @@ _WANTED_KEY = "_rfc9309_wanted"
 
 
 class Signer:
-    def __init__(self, key: Key, agent: str, form: str, settings: BaseSettings) -> None:
+    def __init__(self, key: Key, agent: str, form: str, crawler: Crawler) -> None:
         self._key, self._agent, self._form = key, agent, form
-        self._is_zyte_default = settings.getbool("ZYTE_API_TRANSPARENT_MODE")
+        self._stats = crawler.stats
+        self._is_zyte_default = crawler.settings.getbool("ZYTE_API_TRANSPARENT_MODE")
+        self._services: set[str] = set()  # a retry no longer shows that it was rewritten
         self._reasons_told: set[str] = set()
 
     @classmethod
-    def from_config(cls, config: Config, settings: BaseSettings) -> "Signer | None":
+    def from_config(cls, config: Config, crawler: Crawler) -> "Signer | None":
         """None if signing is off. Raises ValueError, naming the setting, if it cannot work."""
         path, agent = config.signing_key, config.signature_agent
         if not path and not agent:
@@ -44,7 +46,7 @@ class Signer:
         except ValueError as error:
             raise ValueError(f"RFC9309_SIGNING_KEY must be {KEY_EXPECTED}, but {error}") from None
         logger.info("Signing requests as %s, with the key %s", agent, key.id)
-        return cls(key, agent, config.signature_form, settings)
+        return cls(key, agent, config.signature_form, crawler)
 
     def note_request(self, request: Request) -> None:
         """From our middleware, so that `send` can tell a fetch service's URL from a site's."""
@@ -54,43 +56,50 @@ class Signer:
 
     def note_end(self, request: Request, response: Response | None) -> None:
         """From our middleware, when a download has ended in a response or an exception."""
-        if request.meta.pop(_WANTED_KEY, None) and response and "cached" not in response.flags:
-            self._warn(request, "a middleware answered them in place of Scrapy's downloader")
+        if request.meta.pop(_WANTED_KEY, None) is None or response is None:
+            return
+        if "cached" not in response.flags and (origin := _origin_asked(request)):
+            self._note_unsigned(origin, "a middleware answered them without Scrapy's downloader")
 
     async def send(
         self, request: Request, download: Callable[[Request], Awaitable[Response]]
     ) -> Response:
         """The request is signed only for the download, so no redirect, retry or cache sees that."""
-        if _OUR_TAG in (request.headers.get("Signature-Input") or b""):
+        is_signed = b"Signature" in request.headers
+        if is_signed and _OUR_TAG in (request.headers.get(b"Signature-Input") or b""):
             _unsign(request)  # it was copied from a request in mid-download
+            is_signed = False
         wanted = request.meta.pop(_WANTED_KEY, request.url)
         if not (origin := _origin_asked(request)):
             return await download(request)
-        if reason := self._reason_not_to_sign(request, wanted):
-            self._warn(request, reason)
+        if wanted != request.url and _asks_for(request, wanted):
+            self._services.add(origin)
+        if reason := self._reason_not_to_sign(request, origin, is_signed):
+            self._note_unsigned(origin, reason)
             return await download(request)
         # Until its time-out, a request may wait in the handler for a name or a connection.
         life = min(max(_SHORTEST_LIFE, request.meta.get("download_timeout") or 0), DAY)
         now = time.time()
-        request.headers.update(
-            sign_request(
-                self._key,
-                origin,
-                self._agent,
-                self._form,
-                created=int(now),
-                expires=int(now + life),
-                nonce=os.urandom(NONCE_SIZE),
-            )
+        headers = sign_request(
+            self._key,
+            origin,
+            self._agent,
+            self._form,
+            created=int(now),
+            expires=int(now + life),
+            nonce=os.urandom(NONCE_SIZE),
         )
+        for name, value in headers.items():
+            request.headers[name] = value
+        self._stats.inc_value("robotstxt/signed")
         try:
             return await download(request)
         finally:
             _unsign(request)
 
-    def _reason_not_to_sign(self, request: Request, wanted: str) -> str | None:
+    def _reason_not_to_sign(self, request: Request, origin: str, is_signed: bool) -> str | None:
         meta = request.meta
-        if wanted != request.url and _asks_for(request, wanted):
+        if origin in self._services:
             return "a middleware hands them to a fetch service, which makes its own request"
         if meta.get("playwright"):
             return "a browser would pass the signature on to redirects and frames"
@@ -100,12 +109,11 @@ class Signer:
         curl = meta.get("impersonate") and meta.get("impersonate_args")
         if curl and (curl.get("allow_redirects") or "headers" in curl):
             return "their impersonate_args set allow_redirects or headers"
-        if any(name in request.headers for name in _HEADERS):
-            return "they have a signature of their own"
-        return None
+        return "they have a signature of their own" if is_signed else None
 
-    def _warn(self, request: Request, reason: str) -> None:
-        if reason not in self._reasons_told and (origin := _origin_asked(request)):
+    def _note_unsigned(self, origin: str, reason: str) -> None:
+        self._stats.inc_value("robotstxt/unsigned")
+        if reason not in self._reasons_told:
             self._reasons_told.add(reason)
             logger.warning(
                 "Some requests, the first to %s, are not signed with RFC9309_SIGNING_KEY: %s.",
@@ -117,7 +125,7 @@ class Signer:
 def _origin_asked(request: Request) -> str | None:
     """The origin as the server will see it. None for another scheme, or a host that is none."""
     url = request.url
-    if host := request.headers.get("Host"):
+    if b"Host" in request.headers and (host := request.headers[b"Host"]):
         url = f"{urlparse_cached(request).scheme}://{host.decode('latin-1').strip()}"
     try:
         return origin_of(url)

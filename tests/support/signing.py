@@ -46,13 +46,17 @@ def verdicts(jwk, messages):
     return json.loads(output)
 
 
+def _url_named(web, hit):
+    scheme, _, host = web.origin.partition("://")
+    return f"{scheme}://{hit.headers.get('Host', host)}/"  # HTTP/2 has no such header
+
+
 def assert_all_verify(settings, *sites):
     """Every request that the sites got is signed for the host that it named, and only once."""
     messages = [
-        {"url": f"{web.origin.partition(':')[0]}://{host}/", "headers": dict(hit.headers)}
+        {"url": _url_named(web, hit), "headers": dict(hit.headers)}
         for web in sites
         for hit in web.hits
-        for host in [hit.headers["Host"] or hit.headers[":authority"]]
     ]
     jwk = Key.read(Path(settings["RFC9309_SIGNING_KEY"])).public_jwk
     assert set(verdicts(jwk, messages)) == {"ok"}
