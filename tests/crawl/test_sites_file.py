@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ def test_a_file_is_read_as_editors_save_it(encoding):
         (b"", "is empty"),
         (b'{"a.example": {},}', "not valid JSON.* line 1"),
         pytest.param(b"[" * 100_000, "not valid JSON", id="deep"),
-        (b'{"\xe9": {}}', "not UTF-8"),
+        (b'{"\xe9": {}}', "line 1 is not UTF-8"),
         (b'["a.example"]', "one object"),
         (b'{"a.example": {"block": true}, "a.example": {}}', "'a.example' is there twice"),
         (b'{"a.example": {"delay": 1, "delay": 2}}', "'a.example': 'delay' is there twice"),
@@ -33,6 +34,39 @@ def test_a_mistake_stops_the_start(content, problem):
         FILE.write_bytes(content)
     with pytest.raises(ValueError, match=rf"RFC9309_SITES \(.*sites.json\).*{problem}"):
         SiteRules(FILE)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('"block": True', "true, false and null in lower case"),
+        ("'block': true", "straight double quotes"),
+        ('"block": true,', "no comma after the last"),
+        ('"block": true # asked', "no comments"),
+        ('"block" true', "column 11: Expecting ':'"),
+        ('"blok": true', "'blok' is unknown"),
+        ('"delay": "5"', "delay must be a number"),
+        ('"note": "again"', "'note' is there twice"),
+        ('"delay": 1}, "A.example": {', "names the same site"),
+    ],
+)
+def test_a_mistake_shows_its_line(line, problem, line_end):
+    lines = [
+        '{"a.example": {"delay": 1},',
+        '"b.example": {"note": "{\\"blok\\": [",',
+        f"  {line}",
+        "}}",
+    ]
+    FILE.write_bytes(line_end.join(lines).encode())
+    with pytest.raises(ValueError, match=rf"{problem}.*See line 3: {re.escape(line)}$"):
+        SiteRules(FILE)
+
+
+def test_the_manuals_example_can_be_pasted():
+    manual = (Path(__file__).parents[2] / "docs" / "control.md").read_text(encoding="utf-8")
+    FILE.write_text(re.search(r"```json\n(\{\n.*?)```", manual, re.DOTALL)[1])
+    assert SiteRules(FILE).rule_for("https://www.gone.example").block
 
 
 def test_a_broken_file_keeps_the_last_good_rules_and_warns_once_each_time(caplog):
