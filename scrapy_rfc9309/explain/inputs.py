@@ -15,6 +15,7 @@ from scrapy_rfc9309.robots import SIZE_LIMIT
 # A dot or a port tells a host from a stray word, such as the heading of a column.
 _BARE_HOST = re.compile(r"(localhost|\[[\w:.]+\]|[\w-]+(\.[\w-]+)+\.?|[\w-]+(?=:))(:\d+)?([/?#]|$)")
 _HTTP = re.compile(r"https?://", re.IGNORECASE)
+_REMARK = re.compile(r"\s#")
 _ANY_ORIGIN = "http://host"
 # Text copied from a right-to-left page or a chat brings these along unseen.
 _UNSEEN = "\u061c\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufeff"
@@ -31,7 +32,7 @@ def is_url(text: str) -> bool:
 
 def urls_of(text: str) -> list[str]:
     """The URL, escaped as Scrapy does it; without a scheme, its https and http forms."""
-    text = trimmed(text)
+    text = trimmed(without_remark(text))
     if is_url(text):
         return [_escaped(text)]
     if _BARE_HOST.match(text):
@@ -61,10 +62,15 @@ def origin_in(url: str) -> str:
 
 def path_or_url(text: str) -> str:
     """A target to match against a given file, where `a.html` could be a host or a page."""
-    text = trimmed(text)
+    text = trimmed(without_remark(text))
     if text.startswith("/") or is_url(text):
         return _escaped(text)
     raise Problem(f"{shown(text)} is neither a path, which starts with /, nor an http(s) URL")
+
+
+def without_remark(text: str) -> str:
+    """In `/a.pdf # old`, the space is no part of the path."""
+    return _REMARK.split(text, maxsplit=1)[0] if "#" in text else text
 
 
 def _escaped(text: str) -> str:

@@ -63,6 +63,7 @@ def test_says_when_the_file_was_cut(cli):
         "/cart\r\n/caf\xe9,a\r\n".encode("utf-8-sig"),
         "/cart\r/caf\xe9,a".encode("utf-16"),
         '# mine\n\n /cart\xa0\n"/caf\xe9,a"\n/cart\n'.encode(),
+        "/cart # old, 200\n/caf\xe9,a\t#\n".encode(),
         "\u200e/cart \u200f\n\u202a/caf\xe9,a\u202c".encode(),
     ],
 )
@@ -84,6 +85,8 @@ def test_reads_a_list_as_people_save_it(check, saved):
         (b"/a\n/b?c=1;404\n", "give one column"),
         (b"/a\n/b.pdf,fine\n", "give one column"),
         (b"/a\n/b 200\n", "give one column"),
+        (b"/a\n/b.pdf old\n", 'line 2 of the list: "/b.pdf old" holds white space'),
+        ("/a\xa0/b\n".encode(), "holds white space"),
         (b'"/a","b"\n', "give one column"),
         (b"/a,x\n/b,y\n", "give one column"),
         (b"/a\nhttp://[bad/\n", "line 2 of the list"),
@@ -102,8 +105,20 @@ def test_a_url_is_shown_in_letters_where_the_output_can_hold_them(check):
 def test_a_comma_or_semicolon_can_be_part_of_a_listed_url(check):
     urls = ["/news/0,1518,77.html", "/a.jsp;jsessionid=1", "/map?at=52.5,13.4", "/plain"]
     assert [row["url"] for row in check("-", "--json", stdin="\n".join(urls).encode()).json] == urls
-    [row] = check("-", "--whole-lines", "--json", stdin=b"/size/1,200").json
-    assert row["url"] == "/size/1,200"
+    [row] = check("-", "--whole-lines", "--json", stdin=b"/my size,200 # old").json
+    assert row["url"] == "/my%20size,200"
+    assert check("/a.pdf # old", "--json").json[0]["url"] == "/a.pdf"
+
+
+def test_what_skipped_prints_can_be_checked_without_its_store(check, stored, past):
+    urls = ["https://shop.example/private/1,200", "https://shop.example/private/2,404"]
+    past.fetched("https://shop.example", RULES)
+    past.skipped(*urls)
+    result = check("-", "--agent", "owlbot", stdin=stored("skipped", "--urls").bytes)
+    assert [line.split()[:2] for line in result.out.splitlines()] == [
+        ["disallowed", u] for u in urls
+    ]
+    assert "If the list has a second column" in result.err  # it cannot be told from one that has
 
 
 def test_settings_come_from_the_project_then_the_spider_then_the_flag(check, tmp_path):
