@@ -9,6 +9,9 @@ import pytest
 from scrapy_rfc9309.robots import SIZE_LIMIT, RobotsTxt
 
 ALL = "User-agent: *\n"
+GPT = "User-agent: GPTBot\n"
+TRAINING = "User-agent: __usage_ai-training\n"
+SHUT = "Disallow: /\n"
 FAULTS = [
     (ALL + "keep out", "2 error unreadable-line"),
     (ALL + "https://site.example/map.xml", "2 error unreadable-line"),
@@ -74,6 +77,34 @@ FAULTS = [
         "2 warning crawl-delay, 2 warning group-runs-on, 5 warning disallow-all",
     ),
     (ALL + "Disallow: /a\nCrawl-delay: 1\nUser-agent: a", "3 warning crawl-delay"),
+    (
+        f"{ALL}Content-Signal: ai-train=no\n\n{GPT}{SHUT}",
+        "2 warning group-runs-on, 5 warning disallow-all",
+    ),
+    (f"{ALL}Sitemap: https://site.example/s\n{GPT}Disallow: /a", "2 warning group-runs-on"),
+    (f"{ALL}Noindex: /a\n{GPT}Disallow: /a", "2 error noindex, 2 warning group-runs-on"),
+    (f"{ALL}\n{GPT}{SHUT}", "1 warning group-runs-on, 4 warning disallow-all"),
+    (f"{ALL} \r\n{GPT}\r\nDisallow: /a", "1 warning group-runs-on"),
+    (f"User-agent: a\n\nUser-agent: b\n\n# AI\n{GPT}{SHUT}", "1 warning group-runs-on"),
+    (f"{ALL}\n{TRAINING}{SHUT}", "1 warning group-runs-on, 4 warning disallow-all"),
+    (f"{TRAINING}\n{ALL}Allow: /", "1 warning group-runs-on"),
+    (f"{ALL}{TRAINING}Disallow: /a", "2 warning training-opt-out"),
+    (TRAINING + "Disallow:", "1 warning training-opt-out"),
+    (f"{TRAINING}{SHUT}Content-Signal: search=no", "3 error training-opt-out"),
+    ("User-agent: __usage_ai_training\n" + SHUT, "1 warning training-opt-out"),
+    ("User-agent: usage-ai-train\n" + SHUT, "1 warning training-opt-out"),
+    ("User-agent: AI-Training\n" + SHUT, "1 warning training-opt-out"),
+    ("User-agent: __usage_ai\u2013training\n" + SHUT, "1 warning training-opt-out"),
+    ("User-agent: **usage_ai-training\n" + SHUT, "1 error bad-agent"),
+    (ALL + "Content-Signal: search=yes, use=none", "2 warning bad-statement"),
+    (ALL + "Content-Signal: search=maybe, use=immediate", "2 warning bad-statement"),
+    (ALL + "Content-Signal: search=yes\nContent-Signal: use=immediate", "3 warning contradiction"),
+    ("Sitemap: https://site.example/a.xml https://site.example/b", "1 warning several-values"),
+    ("Sitemap: https://site.example/a.xml,/b.xml", "1 warning several-values"),
+    ("Sitemap: https://site.example/a.xmlhttps://site.example/b", "1 warning several-values"),
+    (ALL + "Disallow: /#/admin", "2 warning misread-pattern, 2 warning disallow-all"),
+    (ALL + "Allow: /a#top\nDisallow: /c#", "2 warning misread-pattern, 3 warning misread-pattern"),
+    (ALL + "Content-Signal: /a#top search=no", "2 warning misread-pattern"),
     (ALL + "Disallow: /*", "2 warning disallow-all"),
     (
         ALL + "Disallow: /*.css$\nDisallow: /static/js/",
@@ -108,6 +139,12 @@ SOUND = [
     + "Content-Signal: Search = YES,ai-train=no, use=reference\nLicense: https://site.example/l",
     ALL + "Content-Usage: train-ai=n\nContent-Usage: /open/ train-ai=y\nContent-Usage: /silent/",
     ALL + "Content-Usage: train-ai=n\nUser-agent: a\nContent-Usage: train-ai=y",
+    f"{ALL}Disallow:\n\n{GPT}{TRAINING.upper()}{SHUT}Allow: /press/\nContent-Signal: use=full",
+    f"{ALL}\n{ALL}Disallow: /a\nUser-agent: AITrainingBot\n{SHUT}",
+    f"User-agent: a\n# and\n{GPT}\n{SHUT}",
+    f"User-agent: a\n{GPT}{SHUT}".replace("\n", "\r\r\n"),
+    ALL + "Disallow: /a# remark\nDisallow: /b #remark\nAllow:#none\nContent-Signal: search=no#c",
+    "Sitemap: https://site.example/map?of=https://site.example/a,b",
     ALL + "Request-rate: 1/10s 0800-1700",
     ALL + "Disallow: /*.json\nDisallow: /*.jsp\nDisallow: /nodejs/\nAllow: /*.css",
     ALL + "Disallow: /js/\nAllow: /js/*.js",
@@ -137,12 +174,33 @@ def test_a_sound_file_has_no_findings(body):
         ("Disallow:\xa0/a", "makes Google drop"),
         ("Content-Usage: ai-train=n", 'Write "train-ai"'),
         ("Disallow: http://site.example/a", "Leave out the scheme and host"),
+        ("__usage_ai-training: no", '"User-agent: __usage_ai-training"'),
+        ("Disallow: /docs#draft", 'the pattern is only "/docs"'),
+        (f"\n{GPT}{SHUT}", "every crawler under * gets the rules and delays after line 3"),
         ("x" * 9000 + ": 1", "x" * 40 + '..."'),
     ],
-    ids=["key", "invisible", "blank", "other scheme", "full URL", "long key"],
+    ids=[
+        "key",
+        "invisible",
+        "blank",
+        "other scheme",
+        "full URL",
+        "opt-out",
+        "cut",
+        "runs on",
+        "long key",
+    ],
 )
 def test_the_message_names_the_cause(line, words):
     assert words in RobotsTxt.parse(ALL + line).findings[0].message
+
+
+@pytest.mark.parametrize("between", ["", "\n", "Content-Signal: search=yes\n"])
+def test_a_rule_that_is_meant_for_another_crawler_is_not_to_be_removed(between):
+    message = RobotsTxt.parse(ALL + between + GPT + SHUT).findings[-1].message
+    assert "Remove" not in message
+    assert "The * of line 1" in message
+    assert RobotsTxt.parse(f"{ALL}{between}Disallow:\n{GPT}{SHUT}").findings == ()
 
 
 def test_the_docs_list_exactly_these_codes():

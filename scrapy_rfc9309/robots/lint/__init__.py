@@ -8,6 +8,7 @@ from ..oddities import foreign_format
 from ..source import Source
 from ..values import Finding
 from .effects import check_effects
+from .grouping import check_grouping, written_groups
 from .lines import check_line, read_lines
 from .statements import check_statements
 from .whole_file import check_comments, check_storage, format_finding, worth_checking
@@ -25,6 +26,8 @@ def lint(source: Source) -> tuple[Finding, ...]:
         findings += check_line(line)
     unused = {finding.line for finding in findings if finding.level == "error"}
     checked = {line.number for line in lines} - unused
-    effects = chain(check_effects(lines, Groups(source)), check_statements(source))
+    written = written_groups(lines)
+    effects = chain(check_effects(lines, written, Groups(source)), check_statements(source))
     findings += (found for found in effects if found.line in checked)
+    findings += check_grouping(written, source)
     return tuple(sorted(findings, key=attrgetter("line")))

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice
 
-from ..agents import EVERYONE
+from ..agents import EVERYONE, names_in
 from ..groups import Groups
 from ..paths import END, normalise_pattern
 from ..selection import Selection
 from ..syntax import seconds_of
 from ..values import Finding
+from .grouping import WrittenGroup
 from .lines import Line
 
 # Shutting other crawlers out of a site's styles is a choice, and costs it nothing in search.
@@ -32,14 +33,16 @@ _ANY = "%00"
 _MAX_ASSET_RULES = 100
 
 
-def check_effects(lines: list[Line], groups: Groups) -> Iterator[Finding]:
+def check_effects(
+    lines: list[Line], written: list[WrittenGroup], groups: Groups
+) -> Iterator[Finding]:
     yield from _delays([line for line in lines if line.kind and line.in_group])
     rules = [
         (line, normalise_pattern(line.value))
         for line in lines
         if line.kind == "Disallow" and line.in_group and line.value
     ]
-    yield from _disallow_all(rules, groups.select([EVERYONE]))
+    yield from _disallow_all(rules, written, groups.select([EVERYONE]))
     yield from _blocked_assets(rules, [groups.select([name]) for name in _RENDERERS])
     for line, pattern in rules:
         if _SECRET.search(pattern):
@@ -60,26 +63,26 @@ def _delays(lines: list[Line]) -> Iterator[Finding]:
             "Some crawlers keep Crawl-delay, but Google ignores it. "
             "To slow Google down, answer 429 or 503.",
         )
-    has_rules = False
-    for line, following in pairwise(line for line in lines if line.kind != "Sitemap"):
-        if line.kind not in ("Crawl-delay", "Request-rate"):
-            has_rules = line.kind != "User-agent"
-        elif following.kind == "User-agent" and not has_rules:
-            yield line.warning(
-                "group-runs-on",
-                f"{line.kind} does not end a group, so the crawlers above also get the rules and "
-                f'delays after line {following.number}. Add an empty "Disallow:" to end the group.',
-            )
 
 
-def _disallow_all(rules: list[tuple[Line, str]], everyone: Selection) -> Iterator[Finding]:
+def _disallow_all(
+    rules: list[tuple[Line, str]], written: list[WrittenGroup], everyone: Selection
+) -> Iterator[Finding]:
     deciding = _deciding_line(everyone, "/" + _ANY)
     for line, pattern in rules:
         if line.number == deciding and pattern.strip("*") in ("", "/"):
+            group = next(group for group in written if line in group.body)
+            last_name = [line for line in group.head if line.kind == "User-agent"][-1]
+            advice = "Remove it if the site should be found."
+            if (star := group.names.get(EVERYONE)) and EVERYONE not in names_in(last_name.value):
+                advice = (
+                    f"The * of line {star.number} is part of this group. If the rule is meant "
+                    'only for the names after it, end the group of * with an empty "Disallow:".'
+                )
             yield line.warning(
                 "disallow-all",
                 "This shuts every crawler without a group of its own out of the whole site, "
-                "except where an Allow says otherwise. Remove it if the site should be found.",
+                f"except where an Allow says otherwise. {advice}",
             )
 
 

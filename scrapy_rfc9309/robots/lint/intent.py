@@ -5,9 +5,12 @@ Real names and paths hold spaces and punctuation, so only the clear signs count.
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 
-from ..agents import product_token
+from ..agents import TRAINING, product_token
+from ..source import readable
 from ..syntax import ANOTHER_RECORD
+from ..tally import shortened
 
 Problem = tuple[str, str]
 
@@ -29,14 +32,19 @@ _SPLIT_NAME = re.compile(
     r"|ahrefs|semrush|mj12|twitter|facebook|ads)[ _-]+(bot|spider)\b",
     _ANY_CASE,
 )
+_NOT_A_LETTER = re.compile("[^a-z]")
+_TRAINING_LETTERS = ("usageaitraining", "usageaitrain")
 
+_SECOND_URL = re.compile(r"[\s,;|](?:https?://|www\.|/\w)|\.(?:xml|gz|txt)https?://", _ANY_CASE)
+# "/a# a remark" is a comment, but "/#/admin", "/a#top" and "/*#" are meant as paths.
+_FRAGMENT = re.compile(r"#(?:[^\s#]|[ \t]*(?:\n|\Z))")
 _SECOND_PATH = re.compile(r"\S(?:,? +|,)/\w", re.ASCII)
 _REMARK = re.compile(r"\s(?://|/\*|;|--|<)|[/*]\s|</\w+>", re.ASCII)
 _REGULAR_EXPRESSION = re.compile(r"\[\w-\w|\([\w.-]+\|[\w.|-]+\)|\\[.?d]", re.ASCII)
 _DOT_SEGMENT = re.compile(r"[^?*]*/\.\.?/")
 
 
-def check_run_together(value: str) -> Iterator[Problem]:
+def _run_together(value: str) -> Iterator[Problem]:
     if found := ANOTHER_RECORD.search(value):
         yield (
             "several-values",
@@ -45,11 +53,24 @@ def check_run_together(value: str) -> Iterator[Problem]:
         )
 
 
+def is_like_training(name: str) -> bool:
+    """Whether a name seems meant as `__usage_ai-training`."""
+    letters = _NOT_A_LETTER.sub("", name[:40].lower())
+    if letters in ("aitraining", "aitrain"):
+        return True
+    return "ai" in letters and bool(get_close_matches(letters, _TRAINING_LETTERS, n=1, cutoff=0.85))
+
+
 def check_agent(value: str) -> Iterator[Problem]:
     if ANOTHER_RECORD.search(value):
-        yield from check_run_together(value)
+        yield from _run_together(value)
     elif _SECOND_NAME.match(value):
         yield _several("only the first name counts")
+    elif value.lower() != TRAINING and is_like_training(value):
+        yield (
+            "training-opt-out",
+            f'The opt-out from AI training needs the exact name "{TRAINING}". Write that.',
+        )
     elif split := _SPLIT_NAME.match(value):
         yield (
             "misread-agent",
@@ -64,7 +85,7 @@ def check_agent(value: str) -> Iterator[Problem]:
 
 def check_pattern(value: str) -> Iterator[Problem]:
     if ANOTHER_RECORD.search(value):
-        yield from check_run_together(value)
+        yield from _run_together(value)
     elif _SECOND_PATH.search(value):
         yield _several("they are read as one pattern")
     elif _REMARK.search(value):
@@ -82,6 +103,25 @@ def check_pattern(value: str) -> Iterator[Problem]:
         yield (
             "misread-pattern",
             'Crawlers resolve "." and ".." in a URL before they match it. Write the path without.',
+        )
+
+
+def check_sitemap(value: str) -> Iterator[Problem]:
+    if ANOTHER_RECORD.search(value):
+        yield from _run_together(value)
+    elif _SECOND_URL.search(value):
+        yield _several("they are read as one URL")
+
+
+def check_cut(record: re.Match[str]) -> Iterator[Problem]:
+    """For a record whose value is a pattern, with nothing after it."""
+    value = record["value"]
+    if value and not value[-1].isspace() and _FRAGMENT.match(record.string, record.end()):
+        yield (
+            "misread-pattern",
+            f'# starts a comment, so the pattern is only "{shortened(readable(value))}". Crawlers '
+            "never send the part of a URL after #. Write %23 for a # within a path, or put a "
+            "space before a comment.",
         )
 
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import starmap
 from typing import Literal
 
-from ..agents import names_in
+from ..agents import TRAINING, names_in
 from ..source import ASCII_BLANKS, BLANKS, Source, is_utf8, readable
 from ..syntax import (
     AGENT,
@@ -23,7 +23,7 @@ from ..syntax import (
     value_of,
 )
 from ..values import Finding
-from .intent import check_agent, check_pattern, check_run_together
+from .intent import check_agent, check_cut, check_pattern, check_sitemap, is_like_training
 
 _KINDS = {
     "Disallow": RULE,
@@ -94,6 +94,14 @@ def check_line(line: Line) -> Iterator[Finding]:
     elif line.kind:
         yield from _characters(line, "warning")
         yield from _warnings(line)
+    if line.record and not error and _ends_in_pattern(line):
+        yield from starmap(line.warning, check_cut(line.record))
+
+
+def _ends_in_pattern(line: Line) -> bool:
+    if line.record and line.record.re is STATEMENT:
+        return line.value.startswith("/") and "=" not in line.value
+    return line.kind in ("Allow", "Disallow")
 
 
 def _characters(line: Line, level: Literal["error", "warning"]) -> Iterator[Finding]:
@@ -111,6 +119,9 @@ def _characters(line: Line, level: Literal["error", "warning"]) -> Iterator[Find
 
 
 def _why_unused(line: Line) -> Finding | None:
+    if not line.kind and is_like_training(line.text.partition(":")[0]):
+        advice = f'write "User-agent: {TRAINING}", and "Disallow: /" below it'
+        return line.error("unknown-key", f"This is no key. To refuse AI training, {advice}.")
     if not line.record:
         return line.error(
             "unreadable-line",
@@ -125,6 +136,8 @@ def _why_unused(line: Line) -> Finding | None:
             return line.error("bad-sitemap", "Give the sitemap's full URL, or remove the line.")
     elif line.kind == "User-agent":
         if not names_in(line.value):
+            if is_like_training(line.value):  # Markdown turns the underscores into stars
+                return line.error("bad-agent", f'This names nobody. Write "{TRAINING}".')
             return line.error(
                 "bad-agent",
                 "This names no crawler. Write * alone, or a name of letters, digits, _ and -.",
@@ -202,7 +215,7 @@ def _warnings(line: Line) -> Iterator[Finding]:
     elif line.kind in ("Allow", "Disallow"):
         yield from starmap(line.warning, check_pattern(line.value))
     elif line.kind == "Sitemap":
-        yield from starmap(line.warning, check_run_together(line.value))
+        yield from starmap(line.warning, check_sitemap(line.value))
 
 
 def _first_invisible(text: str) -> str | None:
