@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from scrapy_rfc9309.explain.agents import Agent, as_known, bare_name
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.inputs import trimmed
+from scrapy_rfc9309.explain.sites import StoredSites
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.sites import SiteRule
@@ -117,12 +118,28 @@ class Project:
         except ValueError as error:
             raise Problem(str(error)) from error
 
+    @cached_property
+    def _stored_sites(self) -> StoredSites | None:
+        with suppress(Problem, StoreError), self.store() as store:
+            return StoredSites(store, self.spider)
+        return None  # a command that needs a store complains by itself
+
     def reread_sites(self) -> None:
+        vars(self).pop("_stored_sites", None)
         if self._site_rules:
             self._site_rules.reread()
 
-    def site_rule(self, origin: str) -> SiteRule | None:
-        return self._site_rules.rule_for(origin) if self._site_rules else None
+    def site_rule(self, origin: str, *, as_crawled: bool = False) -> SiteRule | None:
+        """By the settings and the store's own rules.
+
+        Outside a project, or `as_crawled`, the settings of the latest runs fill the gaps.
+        """
+        rule = self._site_rules.rule_for(origin) if self._site_rules else None
+        if (stored := self._stored_sites) is None:
+            return rule
+        if rule is None and (as_crawled or not self.exists):
+            rule = stored.used_by_runs(origin)
+        return stored.orders.tighten(origin, rule)
 
     def blocks(self, origin: str) -> bool:
         site = self.site_rule(origin)

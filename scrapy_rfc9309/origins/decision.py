@@ -94,6 +94,7 @@ class Skip:
     dropped_anyway: bool = False  # if `dry_run`: Scrapy's own middleware dropped the request too
     dry_run_cause: Cause | None = None  # if `dry_run`: why we would not fetch or use it
     run: str = ""  # the id of the worker's run
+    purpose: str = ""  # RFC9309_PURPOSE, if a statement refused it; several are joined by ", "
 
     @property
     def origin(self) -> str:

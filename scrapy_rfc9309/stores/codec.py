@@ -107,7 +107,7 @@ _DECISION = _Shape(
 )
 _SKIP = _Shape(
     Skip,
-    "cause at spider referer requested_url dropped_anyway dry_run_cause run",
+    "cause at spider referer requested_url dropped_anyway dry_run_cause run purpose",
     decision=_DECISION,
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
@@ -217,7 +217,15 @@ def _parts(
             yield ("terms", fetch["at"]), fetch["terms"], _TERMS.names
 
 
-dump_skip, load_skip = _SKIP.encode, _SKIP.decode
+def dump_skip(skip: Skip) -> str:
+    stored = _SKIP.dump(skip)
+    for name in ("run", "purpose"):  # go last, where skip_kinds.py looks
+        if name in stored:
+            stored[name] = stored.pop(name)
+    return _dumps(stored)
+
+
+load_skip = _SKIP.decode
 dump_pace, load_pace = _PACE.encode, _PACE.decode
 
 
@@ -225,20 +233,6 @@ def crawler_of_skip(text: str | bytes) -> str | None:
     with suppress(*DAMAGE):
         return product_token(json.loads(text)["decision"]["agent"])
     return None
-
-
-# What tells kinds of skips apart, for counting without loading each whole.
-_CAUSES = ("cause", "dropped_anyway", "dry_run_cause")
-_GROUNDS = ("basis", "version", "verdict", "site", "refusal")
-_KIND_PATHS = (*_CAUSES, *(f"decision.{name}" for name in ("agent", *_GROUNDS)))
-SKIP_KIND_SQL = "json_extract(skip, {})".format(", ".join(f"'$.{path}'" for path in _KIND_PATHS))
-
-
-def skip_kind(text: str | bytes) -> object:
-    skip = json.loads(text)
-    decision = skip["decision"]
-    grounds = repr(list(map(decision.get, _GROUNDS)))
-    return *map(skip.get, _CAUSES), product_token(decision["agent"]), grounds
 
 
 def dump_tdmrep(record: Record, body: bytes) -> str:

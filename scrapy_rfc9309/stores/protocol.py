@@ -150,12 +150,8 @@ class Store(Protocol):
         led there.
         """
 
-    def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
-        """Any one skip of each kind, and their number.
-
-        Skips of a kind have the same cause, crawler, basis, version, group, rule, site entry
-        and refusing statement.
-        """
+    def skip_texts(self, origin: str | None = None) -> Iterator[str]:
+        """The same as they are stored, origin by origin, for skip_kinds.py."""
 
     def skips_of(self, url: str) -> list[Skip]:
         """The skips with this escaped http(s) URL as theirs or as `requested_url`, newest first."""

@@ -48,6 +48,7 @@ from scrapy_rfc9309.stores.redis_url import redis_place
 from scrapy_rfc9309.stores.retention import Tier
 
 _PAGE = 1000
+_HASHES_AT_ONCE = 50
 _RECORD_TTL = int(retention.RECORD_RETENTION)
 
 
@@ -145,23 +146,26 @@ class RedisStore(EntryReader):
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
         with self.errors():
-            origins = {origin} if origin else {origin for origin, _ in self._record_keys()}
-            yield from map(codec.load_skip, self._skip_texts(origins))
+            yield from map(codec.load_skip, self.skip_texts(origin))
 
-    def _skip_texts(self, origins: set[str]) -> Iterator[bytes]:
-        for keys in pages((self._key("skips", origin) for origin in origins), _PAGE):
-            pipeline = self._redis.pipeline(transaction=False)
-            for key in keys:
-                pipeline.hscan(key, count=_PAGE)
-            for key, (cursor, skips) in zip(keys, pipeline.execute(), strict=True):
-                while cursor:
-                    cursor, more = self._redis.hscan(key, cursor, count=_PAGE)
-                    skips.update(more)
-                yield from skips.values()
-
-    def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
+    def skip_texts(self, origin: str | None = None) -> Iterator[str]:
         with self.errors():
-            return summaries.counts_by_kind((skip, 1) for skip in self._skip_texts({origin}))
+            origins = {origin} if origin else {origin for origin, _ in self._record_keys()}
+            for keys in pages((self._key("skips", origin) for origin in origins), _HASHES_AT_ONCE):
+                pipeline = self._redis.pipeline(transaction=False)
+                for key in keys:
+                    pipeline.hscan(key, count=_PAGE)
+                for key, first in zip(keys, pipeline.execute(), strict=True):
+                    yield from self._scan_on(key, *first)
+
+    def _scan_on(self, key: str, cursor: int, found: dict[bytes, bytes]) -> Iterator[str]:
+        seen: set[int] = set()  # a scan may repeat itself
+        while True:
+            yield from [text.decode() for field, text in found.items() if hash(field) not in seen]
+            if not cursor:
+                return
+            seen.update(map(hash, found))
+            cursor, found = self._redis.hscan(key, cursor, count=_PAGE)
 
     def skips_of(self, url: str) -> list[Skip]:
         page = page_key(url)

@@ -201,18 +201,16 @@ class SqliteStore(EntryReader):
             return codec.load_body(found[0]) if found else None
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
-        if origin is None:
-            return self._skips("")
-        return self._skips("WHERE origin = ?", origin)
-
-    def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
-        kinds = (
-            "SELECT max(rowid) AS id, count(*) AS count FROM skipped WHERE origin = ?"
-            f" GROUP BY {codec.SKIP_KIND_SQL}"
-        )
-        query = f"SELECT skip, count FROM ({kinds}) JOIN skipped ON skipped.rowid = id"
         with self.errors():
-            return summaries.counts_by_kind(self._db.execute(query, (origin,)))
+            yield from map(codec.load_skip, self.skip_texts(origin))
+
+    def skip_texts(self, origin: str | None = None) -> Iterator[str]:
+        which, values = (
+            ("ORDER BY origin", ()) if origin is None else ("WHERE origin = ?", [origin])
+        )
+        with self.errors():
+            for (text,) in self._db.execute(f"SELECT skip FROM skipped {which}", values):
+                yield text
 
     def skips_of(self, url: str) -> list[Skip]:
         page = page_key(url)

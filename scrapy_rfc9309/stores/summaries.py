@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.urls import page_key
-from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import DryRunPace
 
 
@@ -17,15 +16,6 @@ def newest_first(skips: Iterable[Skip]) -> list[Skip]:
         urls = page_key(skip.decision.url), skip.requested_url
         latest.setdefault((urls, skip.spider, skip.crawler, skip.cause == "dry_run"), skip)
     return list(latest.values())
-
-
-def counts_by_kind(counted: Iterable[tuple[str | bytes, int]]) -> list[tuple[Skip, int]]:
-    """Add up stored skips, each of which stands for a number of its kind."""
-    kinds: dict[object, tuple[str | bytes, int]] = {}
-    for text, count in counted:
-        kind = codec.skip_kind(text)
-        kinds[kind] = text, count + kinds.get(kind, (text, 0))[1]
-    return [(codec.load_skip(text), count) for text, count in kinds.values()]
 
 
 def latest_paces(paces: Iterable[DryRunPace]) -> list[DryRunPace]:

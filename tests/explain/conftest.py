@@ -91,3 +91,15 @@ async def page(browser, serve):  # closes before the server does
     yield page
     await deferred_from_coro(page.close())
     assert faults == []
+
+
+@pytest.fixture(params=["file", "live"])
+def open_report(request, page, cli, serve, past, tmp_path):
+    async def open_it():
+        if request.param == "live":
+            await page.goto(serve("--store", past.url))
+        else:
+            assert cli("report", "--html", "report.html", "--store", past.url).status == 0
+            await page.goto((tmp_path / "report.html").as_uri())
+
+    return open_it

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.record import Fetch, version_of
+from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import RobotsTxt, product_token
@@ -148,7 +149,9 @@ class Past:
         basis = "fresh" if robots else "stopped"
         return decide(url, agent, origin, record, basis, robots and robots.check(url, agent))
 
-    def skipped(self, *urls, ago=0, spider="shop", agent=AGENT, cause=None, requested=None, **more):
+    def skipped(
+        self, *urls, ago=0, spider="shop", agent=AGENT, cause=None, requested=None, run="", **more
+    ):
         """`more` changes the decision."""
         skips = []
         for url in urls:
@@ -157,9 +160,15 @@ class Past:
             usual = "unreachable" if decision.verdict is None else "disallowed"
             found_on = f"{origin_of(url)}/index"
             skips.append(
-                Skip(decision, cause or usual, self.now - ago, spider, found_on, requested)
+                Skip(decision, cause or usual, self.now - ago, spider, found_on, requested, run=run)
             )
         self.write(skips=skips)
+
+    def ran(self, name, began, ago=0, reason="finished", spider="shop", crawler="owlbot", **more):
+        """A worker on another machine, last heard of `ago`."""
+        times = {"started": self.now - began, "at": self.now - ago, "close_reason": reason}
+        run = WorkerRun(id=name, spider=spider, crawler=crawler, host=name, pid=1, **times, **more)
+        self.write(runs=[run])
 
     def blocked(self, url, note):
         origin = origin_of(url)

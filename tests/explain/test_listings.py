@@ -13,6 +13,7 @@ from scrapy_rfc9309.explain.report import outage
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, Record, version_of
 from scrapy_rfc9309.stores import open_store
+from scrapy_rfc9309.stores.skip_kinds import skip_counts
 from tests.explain.helpers import COMMAND, RULES, Past, environment, make_project
 
 SHOP, NEWS = "https://shop.example", "https://news.example"
@@ -62,8 +63,8 @@ def test_each_store_counts_skips_by_version_and_line(store_url):
     past.fetched(SHOP, 503)
     past.skipped(f"{SHOP}/d")
     with closing(open_store(store_url)) as store:
-        verdicts = [(skip.decision.verdict, count) for skip, count in store.skip_counts(SHOP)]
-        assert store.skip_counts(NEWS) == []
+        verdicts = [(skip.decision.verdict, count) for skip, count in skip_counts(store, SHOP)]
+        assert skip_counts(store, NEWS) == []
     found = sorted((0 if v is None else v.rule.line, count) for v, count in verdicts)
     assert found == [(0, 1), (7, 1), (7, 2), (8, 1)]
 

@@ -15,18 +15,6 @@ from tests.support.web import hang
 SHOP = "https://shop.example"
 
 
-@pytest.fixture(params=["file", "live"])
-def open_report(request, page, cli, serve, past, tmp_path):
-    async def open_it():
-        if request.param == "live":
-            await page.goto(serve("--store", past.url))
-        else:
-            assert cli("report", "--html", "report.html", "--store", past.url).status == 0
-            await page.goto((tmp_path / "report.html").as_uri())
-
-    return open_it
-
-
 @deferred_f_from_coro_f
 async def test_the_table_shows_20_hosts_then_more_and_filters(page, past, open_report):
     for number in range(25):

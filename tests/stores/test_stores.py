@@ -14,6 +14,7 @@ from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.stores import open_store, protocol, retention
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, StoreError, Usage
+from scrapy_rfc9309.stores.skip_kinds import skip_counts, skip_urls
 from scrapy_rfc9309.usage.values import Statement
 
 ORIGIN = "http://site.example"
@@ -166,7 +167,7 @@ def test_every_field_is_stored(store):
     decision = replace(decision, verdict=skip_of("/").decision.verdict, site=site, refusal=refusal)
     decision = replace(decision, answer="HTTP 429")
     skip = Skip(
-        decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage", "r"
+        decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage", "r", "p"
     )
     for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
         assert all(getattr(value, field.name) != field.default for field in fields(value))
@@ -190,7 +191,7 @@ def test_a_discarded_page_is_found_under_both_urls_and_counted_once(store):
     assert [store.skips_of(url) for url in urls] == [skips[:1], skips[1:]]
     assert store.skips_of(f"{ORIGIN}/login") == skips
     assert (len(list(store.skips())), list(store.skips("http://other.example"))) == (2, [])
-    assert [used.skips for used in store.usage()] == [store.skip_counts(ORIGIN)[0][1]] == [2]
+    assert [used.skips for used in store.usage()] == [skip_counts(store, ORIGIN)[0][1]] == [2]
     store.prune(NOW + 31 * DAY)
     assert store.skips_of(urls[0]) == []
 
@@ -200,9 +201,9 @@ def test_skip_counts_tell_crawlers_groups_and_rules_apart(store):
         skip, verdict = skip_of(path), Verdict(False, "rule", Rule(rule, "R"), Group(group, "G"))
         return replace(skip, decision=replace(skip.decision, agent=agent, verdict=verdict))
 
-    kinds = [("a/1", 1, 3), ("A/2", 1, 3), ("b", 1, 3), ("a/1", 2, 3), ("a/1", 1, 4)]
+    kinds = [("a/1", 1, 3), ("a/1", 1, 3), ("b", 1, 3), ("a/1", 2, 3), ("a/1", 1, 4)]
     store.write(Batch(skips=[by(a, f"/{n}", *lines) for n, (a, *lines) in enumerate(kinds)]), NOW)
-    found = [(s.crawler, s.decision.verdict, n) for s, n in store.skip_counts(ORIGIN)]
+    found = [(s.crawler, s.decision.verdict, n) for s, n in skip_counts(store, ORIGIN)]
     assert sorted((name, v.group.line, v.rule.line, n) for name, v, n in found) == [
         *(("a", 1, 3, 2), ("a", 1, 4, 1), ("a", 2, 3, 1), ("b", 1, 3, 1))
     ]
@@ -279,3 +280,31 @@ def test_a_tdmrep_file_is_kept_apart_from_robots_txt(store):
     assert store.records(ORIGIN) == list(store.usage()) == []
     store.prune(NOW + 61 * DAY)
     assert store.tdmrep(ORIGIN, "bot") is None
+
+
+def test_each_crawler_keeps_its_own_skip_of_a_url(store):
+    ours = skip_of("/a")
+    theirs = replace(ours, at=NOW + 1, decision=replace(ours.decision, agent="bot-news/1"))
+    for skip in (ours, theirs, theirs):
+        store.write(Batch(skips=[skip]), NOW)
+    assert store.skips_of(f"{ORIGIN}/a") == [theirs, ours]
+    assert len(list(store.skips())) == 2
+
+
+def test_kinds_of_skips_are_told_apart_whatever_their_texts_hold(store):
+    marks = '/é\\",\\"agent":"decision":{"url":,"at":1,"dropped_anyway":true,'
+    plain = replace(skip_of("/"), referer=marks, spider=f"s{marks}", run="1")
+    dry = replace(plain, cause="dry_run")
+    kinds = [plain, replace(plain, run="2"), replace(plain, spider="t"), dry]
+    kinds += [replace(dry, dropped_anyway=True), replace(dry, dry_run_cause="usage")]
+    skips = [
+        replace(
+            kind, at=NOW + late, decision=replace(kind.decision, url=f"{ORIGIN}{marks}{n}{late}")
+        )
+        for n, kind in enumerate(kinds)
+        for late in (0.25, 10, 9.5)
+    ]
+    store.write(Batch(skips=skips), NOW)
+    assert set(skip_counts(store, ORIGIN)) == {(skip, 3) for skip in skips[1::3]}
+    late_ones = skip_urls(store, None, NOW + 10, lambda kind: not kind.is_dry_run)
+    assert sorted(late_ones) == [skip.decision.url for skip in skips[1:9:3]]

@@ -16,19 +16,21 @@ from scrapy_rfc9309.explain.cli import (
     refresh,
     report,
     serve,
+    site,
     skipped,
+    status,
     why,
 )
 from scrapy_rfc9309.explain.errors import Problem, one_line
 
 _NAME = "scrapy-rfc9309"
-_COMMANDS = check, history, key, lint, refresh, report, serve, skipped, why
+_COMMANDS = check, history, key, lint, refresh, report, serve, site, skipped, status, why
 
 
 @click.group(
     commands=[module.command for module in _COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 allowed or clean; 1 disallowed, stopped or lint errors; 2 failed.",
+    epilog="Exit status: 0 allowed or clean; 1 disallowed, incomplete or lint errors; 2 failed.",
 )
 @click.version_option(package_name=_NAME)
 def cli() -> None:

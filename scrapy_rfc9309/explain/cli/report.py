@@ -10,6 +10,7 @@ from scrapy_rfc9309.explain.cli.options import json_option, with_project
 from scrapy_rfc9309.explain.cli.rows import Json, standing_row
 from scrapy_rfc9309.explain.cli.terminal import STYLES, Part, say
 from scrapy_rfc9309.explain.errors import Problem
+from scrapy_rfc9309.explain.inputs import shown
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.dry_run import Change, DryRun, dry_run_of
@@ -37,7 +38,7 @@ _NUMBERS = ("Size", "Errors", "Warnings", "Requests", "Skips")
 )
 @click.option("--filter", "text", default="", metavar="TEXT", help="Only origins with this text.")
 @click.option(
-    "--outcome", type=click.Choice(list(words.OUTCOMES)), help="Only origins with this last fetch."
+    "--outcome", type=click.Choice(list(words.STATUSES)), help="Only origins with this status."
 )
 @click.option("--all", "long_missing", is_flag=True, help="Include origins not found for 30 days.")
 @click.option(
@@ -71,7 +72,9 @@ def command(
         found = overview(
             project, store, wanted, limit, now, keep_outages=bool(html or fail_on_outage)
         )
-        dry_run = dry_run_of(store, found.matching, limit)
+        if fail_on_outage and text and not found.text_matches:
+            raise Problem(f"no origin in {store.name} matches {shown(text)}")
+        dry_run = dry_run_of(store, found.matching, limit, now)
         if html:
             from scrapy_rfc9309.explain.web import pages
 
@@ -103,8 +106,7 @@ def _json(found: Overview, dry_run: DryRun | None) -> Json:
     return {
         "origins": [_row_json(row) for row in found.rows if row.standing.record],
         "not_fetched": [_row_json(row) for row in found.rows if not row.standing.record],
-        "totals": {outcome: totals.outcomes[outcome] for outcome in words.OUTCOMES}
-        | {"requests": totals.requests, "skips": totals.skips},
+        "totals": totals.statuses | {"requests": totals.requests, "skips": totals.skips},
         "left_out": {"less_busy": found.less_busy, "long_missing": found.long_missing},
         "dry_run": dry_run
         and {"origins": [*map(_change_json, dry_run.changes)], "left_out": dry_run.left_out},
@@ -120,6 +122,7 @@ def _row_json(row: Row) -> Json:
 def _change_json(change: Change) -> Json:
     return {
         "origin": change.origin,
+        "crawler": change.crawler,
         "lost": [{"count": t.count, "example": skip_row(t.latest)} for t in change.lost],
         "stopped": change.stopped,
         "gained": change.gained,
@@ -147,7 +150,7 @@ def _print(found: Overview) -> None:
     totals = found.totals
     if totals.origins and not found.hosts:
         say("No origin matches.")
-    counts = (f"{totals.outcomes[key]:,} {word.lower()}" for key, word in words.OUTCOMES.items())
+    counts = (f"{count:,} {words.STATUSES[key].lower()}" for key, count in totals.statuses.items())
     say(f"{words.counted(totals.origins, 'origin')} on record: {', '.join(counts)}.")
     for note in (
         totals.note,
@@ -163,10 +166,12 @@ def _cells(row: Row) -> list[Part]:
     status = standing.status
     if fetch and fetch.status and standing.tone in ("missing", "unreachable"):
         status += f" {fetch.status}"
+    if standing.refusal:
+        status += ", refusing"
     return [
         robots_url(standing.origin),
         (standing.crawler or "(no name)") if row.shared else "",
-        (status, STYLES[standing.tone]),
+        (status, STYLES["refused" if standing.refusal else standing.tone]),
         words.local_time(fetch.at, "%Y-%m-%d %H:%M") if fetch else "",
         pace.brief if pace else "",
         words.size(fetch.size) if fetch else "",
@@ -185,7 +190,7 @@ def _print_dry_run(dry_run: DryRun) -> None:
     say()
     say(("Dry run: what switching on would change", "bold"))
     for change in dry_run.changes:
-        say(f"  {change.origin}")
+        say(f"  {change.origin}{dry_run.whose(change)}")
         for line in change.lines:
             say(f"    {line}")
     for note in dry_run.notes:

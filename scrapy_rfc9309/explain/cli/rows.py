@@ -6,10 +6,38 @@ from typing import Any
 from scrapy_rfc9309.explain.report.reading import Notes
 from scrapy_rfc9309.explain.report.standing import Standing
 from scrapy_rfc9309.origins.record import Fetch
+from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import Waiting
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import iso_time
 
 Json = dict[str, Any]
+
+
+def time_or_none(timestamp: float | None) -> str | None:
+    return None if timestamp is None else iso_time(timestamp)
+
+
+def waiting_row(waiting: Waiting, now: float) -> Json:
+    end = waiting.done_at(now)
+    return {
+        "origin": waiting.origin,
+        "waiting": waiting.count,
+        "reason": waiting.reason,
+        "until": time_or_none(waiting.until),
+        "delay": waiting.gap,
+        "seconds_left": None if end is None else round(end - now, 1),
+    }
+
+
+def _refusal_row(refusal: Refusal) -> Json:
+    return {
+        "state": refusal.state,
+        "answer": refusal.answer,
+        "since": iso_time(refusal.since),
+        "until": time_or_none(refusal.until or None),
+        "pauses": refusal.pauses,
+    }
 
 
 def fetch_row(fetch: Fetch) -> Json:
@@ -18,6 +46,7 @@ def fetch_row(fetch: Fetch) -> Json:
         "status": fetch.status,
         "error": fetch.error,
         "trouble": fetch.trouble,
+        "challenge": fetch.challenge,
         "fetched_at": iso_time(fetch.at),
         "fetched_as": fetch.agent,
         "version": fetch.version,
@@ -50,7 +79,8 @@ def standing_row(standing: Standing) -> Json:
         **(fetch_row(standing.fetch) if standing.fetch else {}),
         "basis": standing.basis,
         "fetch_due": standing.fetch_due,
-        "outage_since": None if since is None else iso_time(since),
+        "outage_since": time_or_none(since),
         "outage": standing.outage,
+        "refusing": standing.refusal and _refusal_row(standing.refusal),
         **notes_row(standing.notes),
     }

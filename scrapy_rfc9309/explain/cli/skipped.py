@@ -1,7 +1,11 @@
 """`skipped`: the recorded skips, by origin and rule."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import heapq
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import get_args
 
@@ -10,13 +14,18 @@ import click
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import json_option, time_option, with_project
+from scrapy_rfc9309.explain.cli.status import no_run
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.tallies import Tallies, forbidding_verdict
+from scrapy_rfc9309.explain.report.status import runs_of
+from scrapy_rfc9309.explain.report.tallies import Tallies, Tally, forbidding_verdict
 from scrapy_rfc9309.origins.decision import Cause, Skip
 from scrapy_rfc9309.origins.wording import printable, skip_row
+from scrapy_rfc9309.stores.changes import pages
+from scrapy_rfc9309.stores.protocol import Store
+from scrapy_rfc9309.stores.skip_kinds import SkipKind, skip_kinds, skip_urls
 
 
 @click.command("skipped")
@@ -37,6 +46,7 @@ from scrapy_rfc9309.origins.wording import printable, skip_row
     metavar="N",
     help="Origins to show; 0 for all.  [default: 20; all with --json]",
 )
+@click.option("--last-run", is_flag=True, help="Only the skips of each spider's latest run.")
 @click.option("--urls", is_flag=True, help="Print every matching URL, one a line.")
 @with_project(spider_filters=True)
 @json_option
@@ -46,6 +56,7 @@ def command(
     rule: str | None,
     since: float | None,
     limit: int | None,
+    last_run: bool,
     urls: bool,
     project: Project,
     as_json: bool,
@@ -54,31 +65,48 @@ def command(
     if urls and limit:
         raise Problem("--limit counts origins, and --urls prints every URL: use --origin or `head`")
     origins = [None] if origin is None else inputs.origins_of(origin)
-    with project.store() as opened:
-        skips = (
-            skip
-            for skip in chain.from_iterable(map(opened.skips, origins))
-            if skip.at >= (since or 0)
-            and project.spider in (None, skip.spider)
-            and (skip.cause == cause if cause else skip.cause != "dry_run")
-            and (rule is None or rule.lower() in _rule_text(skip).lower())
-        )
+    with project.store() as store:
+        is_wanted = _filter(store, project.spider, cause, rule, last_run)
         if urls:
-            _print_urls(sorted({skip.decision.url for skip in skips}), as_json)
+            found = (skip_urls(store, one, since or 0, is_wanted) for one in origins)
+            _print_urls(chain.from_iterable(found), as_json)
             return
-        by_origin = _tally(skips)
+        by_origin = chain.from_iterable(skip_kinds(store, one, since or 0) for one in origins)
+        limit = (0 if as_json else 20) if limit is None else limit
+        listing = _listing(([*filter(is_wanted, kinds)] for kinds in by_origin), limit)
 
     if as_json:
-        tallies = (t for _, one in by_origin[: limit or None] for t in one.largest_first())
-        terminal.print_json(
-            [
-                {"origin": t.latest.origin, "count": t.count, "latest": skip_row(t.latest)}
-                for t in tallies
-            ]
+        terminal.print_json_list(
+            {"origin": t.latest.origin, "count": t.count, "latest": skip_row(t.latest)}
+            for kinds in listing.largest
+            for t in _tallies(kinds)
         )
     else:
-        noun = "dry-run record" if cause == "dry_run" else "skip"
-        _print_tallies(by_origin, 20 if limit is None else limit, noun)
+        _print_listing(listing, "dry-run record" if cause == "dry_run" else "skip")
+
+
+def _filter(
+    store: Store, spider: str | None, cause: str | None, rule: str | None, last_run: bool
+) -> Callable[[SkipKind], bool]:
+    runs = runs_of(store, spider, time.time(), dry_runs=cause == "dry_run") if last_run else []
+    if last_run and not runs:
+        raise Problem(no_run(store, spider))
+    ids = {one for run in runs for one in run.ids}
+
+    def is_wanted(kind: SkipKind) -> bool:
+        if kind.is_dry_run != (cause == "dry_run"):
+            return False
+        if not (spider or cause or rule or last_run):
+            return True  # without the cost of loading it
+        skip = kind.latest
+        return (
+            spider in (None, skip.spider)
+            and cause in (None, skip.cause)
+            and (not last_run or skip.run in ids)
+            and (not rule or rule.lower() in _rule_text(skip).lower())
+        )
+
+    return is_wanted
 
 
 def _rule_text(skip: Skip) -> str:
@@ -90,30 +118,52 @@ def _rule_text(skip: Skip) -> str:
     return f"{text}\n{words.in_letters(text)}"
 
 
-def _tally(skips: Iterable[Skip]) -> list[tuple[str, Tallies]]:
-    """Largest first."""
-    origins: defaultdict[str, Tallies] = defaultdict(Tallies)
-    for skip in skips:
-        origins[skip.origin].add(skip)
-    return sorted(origins.items(), key=lambda item: (-item[1].total, item[0]))
+@dataclass(slots=True)
+class _Listing:
+    largest: list[list[SkipKind]] = field(default_factory=list)  # by origin
+    origins: int = 0
+    skips: int = 0
 
 
-def _print_urls(urls: list[str], as_json: bool) -> None:
-    if as_json:
-        terminal.print_json(urls)
-    else:
-        click.echo("".join(f"{printable(url)}\n" for url in urls), nl=False)
+def _listing(by_origin: Iterable[list[SkipKind]], limit: int) -> _Listing:
+    listing = _Listing()
+
+    def ranked() -> Iterator[tuple[int, str, list[SkipKind]]]:
+        for kinds in filter(None, by_origin):
+            count = sum(kind.count for kind in kinds)
+            listing.origins += 1
+            listing.skips += count
+            yield -count, kinds[0].origin, kinds
+
+    largest = heapq.nsmallest(limit, ranked()) if limit else sorted(ranked())
+    listing.largest = [kinds for *_, kinds in largest]
+    return listing
 
 
-def _print_tallies(by_origin: list[tuple[str, Tallies]], limit: int, noun: str) -> None:
-    if not by_origin:
+def _tallies(kinds: list[SkipKind]) -> list[Tally]:
+    return Tallies((kind.latest, kind.count) for kind in kinds).largest_first()
+
+
+def _print_urls(urls: Iterable[str], as_json: bool) -> None:
+    with closing(sqlite3.connect("")) as db:  # which sorts on disk what memory should not hold
+        db.execute("CREATE TABLE urls (url)")
+        db.executemany("INSERT INTO urls VALUES (?)", zip(urls))
+        in_order = (url for (url,) in db.execute("SELECT url FROM urls GROUP BY url ORDER BY url"))
+        if as_json:
+            terminal.print_json_list(in_order)
+        else:
+            for some in pages(in_order, 1000):
+                click.echo("\n".join(map(printable, some)))
+
+
+def _print_listing(listing: _Listing, noun: str) -> None:
+    if not listing.largest:
         say(f"No {noun} in the store matches.")
         return
-    shown = by_origin[: limit or None]
-    width = len(f"{by_origin[0][1].total:,}") + 2
-    for origin, tallies in shown:
-        say((origin, "bold"))
-        for tally in tallies.largest_first():
+    width = len(f"{sum(kind.count for kind in listing.largest[0]):,}") + 2
+    for kinds in listing.largest:
+        say((kinds[0].origin, "bold"))
+        for tally in _tallies(kinds):
             url, when = (
                 words.in_letters(tally.latest.decision.url),
                 words.local_time(tally.latest.at),
@@ -121,6 +171,8 @@ def _print_tallies(by_origin: list[tuple[str, Tallies]], limit: int, noun: str) 
             say((f"{tally.count:>{width},}  ", "bold"), tally.reason)
             say((f"{'':{width}}  latest {url}, {when}", "dim"))
         say()
-    total = words.counted(sum(tallies.total for _, tallies in by_origin), noun)
-    more = f" Showing {len(shown)}; --limit 0 shows all." if len(shown) < len(by_origin) else ""
-    say(f"{total} on {words.counted(len(by_origin), 'origin')}.{more}")
+    shown = len(listing.largest)
+    more = f" Showing {shown}; --limit 0 shows all." if shown < listing.origins else ""
+    say(
+        f"{words.counted(listing.skips, noun)} on {words.counted(listing.origins, 'origin')}.{more}"
+    )

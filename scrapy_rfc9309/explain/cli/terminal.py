@@ -1,7 +1,7 @@
 """Printing. All text passes through `printable`, and none of it is read as rich markup."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -13,6 +13,7 @@ from scrapy_rfc9309.explain.report.words import crawler_name, fetch_status, in_l
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import printable
+from scrapy_rfc9309.stores.changes import pages
 
 Part = str | tuple[str, str]  # text, or text and its style
 
@@ -21,6 +22,10 @@ STYLES = {
     **dict.fromkeys(("disallowed", "blocked", "unreachable", "error", "removed"), "red"),
     **dict.fromkeys(("stopped", "refused", "warning"), "yellow"),
     **dict.fromkeys(("missing", "exempt", "unasked", "same"), "none"),
+    "running": "cyan",
+    "complete": "green",
+    "incomplete": "red",
+    "killed": "red",
 }
 _LONGEST_LINE = 500
 _SHORT_CELL = 20
@@ -95,6 +100,15 @@ def table(
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
+
+
+def print_json_list(values: Iterable[object]) -> None:
+    """As `print_json` would, without holding them all."""
+    opening = "["
+    for some in pages(values, 1000):
+        click.echo(opening + json.dumps(some, indent=2)[1:-2], nl=False)
+        opening = ","
+    click.echo("[]" if opening == "[" else "\n]")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import click
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, time_option, with_project
-from scrapy_rfc9309.explain.cli.rows import Json, notes_row, standing_row
+from scrapy_rfc9309.explain.cli.rows import Json, notes_row, standing_row, waiting_row
 from scrapy_rfc9309.explain.cli.targets import read_targets, whole_lines_option
 from scrapy_rfc9309.explain.cli.terminal import STYLES, say
 from scrapy_rfc9309.explain.errors import Problem
@@ -88,6 +88,9 @@ def _json(found: Explanation, at: float | None) -> Json:
         | {"permissions": asdict(stored.permissions)},
         "origin": standing_row(standing) if standing and standing.record else None,
         "unknown": found.unknown,
+        "waiting": [
+            {"spider": run.spider, **waiting_row(one, run.now)} for run, one in found.waiting
+        ],
     }
 
 
@@ -99,6 +102,7 @@ def _skip_json(one: Recorded) -> Json:
         "fetched": None if cause == "dry_run" else cause in FETCHED_CAUSES,
         "newest": one.newest and decision_row(one.newest.decision),
         "decides_otherwise": one.decides_otherwise,
+        "older_than_latest_run": one.later_run is not None,
     }
 
 

@@ -15,6 +15,7 @@ from scrapy_rfc9309.explain.report.explanation import (
     group_line,
 )
 from scrapy_rfc9309.explain.report.reading import Answer
+from scrapy_rfc9309.explain.report.status import waiting_in_words
 from scrapy_rfc9309.explain.report.tallies import FETCHED_CAUSES
 from scrapy_rfc9309.explain.report.uses import uses_in
 from scrapy_rfc9309.origins.decision import Decision, Skip
@@ -71,19 +72,35 @@ def closing_remarks(found: Explanation) -> list[str]:
     """What holds for the whole origin now."""
     standing = found.standing
     if standing is None:
-        return found.stored.notes.warnings if found.stored else []
+        return _of_the_past(found, found.stored) if found.stored else []
     decisions = [one.skip.decision for one in found.skips]
     decisions += [found.stored.decision] if found.stored else []
     said_already = standing.basis == "site_rule" and all(
         d.site == standing.notes.site for d in decisions
     )
-    remarks = [] if said_already else standing.remarks(dry_run=bool(found.dry_runs))
+    remarks = (
+        [*standing.troubles] if said_already else standing.remarks(dry_run=bool(found.dry_runs))
+    )
+    remarks += [words.sentence(f"right now {waiting_in_words(*pair)}") for pair in found.waiting]
     if found.stored and found.other_crawlers:
         others = ", ".join(map(words.crawler_name, found.other_crawlers))
         remarks.append(f"The store has another result for {others}: choose with --agent.")
     if standing.fetch_due and not standing.outage:
         origin = standing.origin
         remarks.append(f"The next crawl fetches the file again; `refresh {origin}` does so now.")
+    return remarks
+
+
+def _of_the_past(found: Explanation, stored: Answer) -> list[str]:
+    remarks = [*replace(stored.notes, site=None).warnings]
+    if found.undated_site:
+        remarks.append(
+            f"Today {site_grounds(found.undated_site)}. The store does not know if it did then."
+        )
+    if stored.decision.allowed:
+        remarks.append(
+            '"Allowed" does not mean "fetched". RFC9309_FETCHED_FILE lists what a crawl requested.'
+        )
     return remarks
 
 
@@ -95,6 +112,8 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
         facts.append(("Led to", words.in_letters(decision.url)))
     if skip.referer:
         facts.append(("Found on", words.in_letters(skip.referer)))
+    if skip.purpose:
+        facts.append(("Purpose", skip.purpose))
     if skip.cause in _FETCHED:
         facts.append(("Fetched", _FETCHED[skip.cause]))
     remarks = _redirect(recorded.fetch)
@@ -103,6 +122,11 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
     verdict = decision.verdict
     if skip.cause == "nofollow" and verdict is not None and not verdict.allowed:
         remarks.append(f"robots.txt forbids it too: {words.in_letters(verdict_grounds(verdict))}")
+    if run := recorded.later_run:
+        remarks.append(
+            f"That is older than the latest run of {run.spider}, which began at "
+            f"{words.time_and_age(run.started, now)}."
+        )
     if recorded.newest:
         remarks.append(_of_newest(recorded, recorded.newest, now))
     word, after, tone = _heading(skip)
@@ -150,11 +174,14 @@ def _of_stored_copy(explainer: Explainer, stored: Answer, excerpt: Excerpt) -> A
     if explainer.at is None:
         whose = [short_name(explainer.agent)] if explainer.agent else []
         whose += [f"the spider {explainer.project.spider}"] if explainer.project.spider else []
-        source = "the settings" if decision.basis == "site_rule" else "the stored copy"
+        source = "the stored copy"
+        if decision.basis == "site_rule" and decision.site:
+            source = "the store's rule" if decision.site.by else "the settings"
         no_skip = " for ".join(["No skip of this URL is on record", *whose])
         before = f"{no_skip}.\nBy {source} it would be "
     else:
-        before = f"By the version in force at {words.local_time(explainer.at)} it was "
+        source = "site's rule" if decision.basis == "site_rule" else "version"
+        before = f"By the {source} in force at {words.local_time(explainer.at)} it was "
     facts = _facts(decision, explainer.now)
     if fetch and fetch.outcome != "fetched":  # the fetch says more than the decision keeps of it
         when = words.time_and_age(fetch.at, explainer.now)
@@ -179,7 +206,7 @@ def _facts(decision: Decision, now: float) -> list[Fact]:
         decision.verdict,
         decision.refusal,
     )
-    by_page = refusal is not None and refusal.line is None
+    by_page = decision.answer or (refusal is not None and refusal.line is None)
     if by_page or verdict is None or decision.outcome != "fetched" or decision.fetched_at is None:
         return [agent, ("Because", grounds(decision, now))]
     site = [("Site", site_grounds(decision.site))] if decision.site else []

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report.dry_run import Change, LatestDryRuns
+from scrapy_rfc9309.explain.report.reading import Reading
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.tallies import (
     Tallies,
@@ -20,7 +22,9 @@ from scrapy_rfc9309.explain.report.versions import Version, versions_of
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.robots import Finding, RobotsTxt
-from scrapy_rfc9309.stores.protocol import Store
+from scrapy_rfc9309.stores.protocol import Key, Store
+from scrapy_rfc9309.stores.skip_kinds import skip_counts
+from scrapy_rfc9309.usage.values import PURPOSES, refusal
 
 MAX_MARKS = 200  # of findings, and of lines with skips that lie past the first lines
 
@@ -40,7 +44,8 @@ class Cost:
     """Skips with one cause."""
 
     tally: Tally
-    line: int | None  # of the rule, in the present file
+    line: int | None  # of the rule or statement, in the present file
+    purposes: list[str]  # that the statement on that line refuses
 
     @property
     def rule(self) -> str | None:
@@ -53,6 +58,7 @@ class Detail:
     standing: Standing
     other_crawlers: list[str]
     dry_run: bool  # one has left records
+    change: Change  # by the latest dry run
     robots: RobotsTxt | None  # the last good file
     lines: list[Line]
     lines_left_out: int  # at the end
@@ -64,19 +70,19 @@ class Detail:
 
 
 def detail(
-    project: Project, store: Store, origin: str, crawler: str, first_lines: int, now: float
+    project: Project, store: Store, key: Key, latest: LatestDryRuns, first_lines: int, now: float
 ) -> Detail:
     """Lists the first lines of the file, and any further ones that there is something to say of."""
+    origin, crawler = key
     records = {record.crawler: record for record in store.records(origin)}
     record = records.pop(crawler, None)
     reading = stored_reading(project, store, origin, record, now)
     texts, findings = reading.robots.lines, reading.robots.findings
 
-    # A crawler with a result of its own has its own page too.
-    counted = [(s, count) for s, count in store.skip_counts(origin) if s.crawler not in records]
+    counted = [pair for pair in skip_counts(store, origin) if pair[0].crawler == crawler]
     tallies = Tallies(pair for pair in counted if pair[0].cause != "dry_run").largest_first()
     places = _places(texts, [tally.latest for tally in tallies[:MAX_MARKS]])
-    costs = [Cost(tally, places.get(rule_of(tally.latest))) for tally in tallies]
+    costs = [_cost(tally, places, reading) for tally in tallies]
     skips: Counter[int] = Counter()
     for cost in costs:
         if cost.line:
@@ -96,9 +102,10 @@ def detail(
         lines.append(Line(number, text, *marks, gap=number - previous - 1))
         previous = number
     return Detail(
-        standing=standing_of(reading, crawler, now),
+        standing=standing_of(reading, store, crawler, now),
         other_crawlers=list(records),
         dry_run=any(skip.cause == "dry_run" for skip, _ in counted),
+        change=latest.change(origin, crawler, counted),
         robots=None if reading.robots is NO_RULES else reading.robots,
         lines=lines,
         lines_left_out=max(len(texts) - previous, 0),
@@ -108,6 +115,21 @@ def detail(
         terms=terms_in(reading.agent.permissions(reading.robots, "/")),
         versions=list(versions_of(store, origin, crawler))[::-1],
     )
+
+
+def _cost(tally: Tally, places: dict[tuple[str, str] | None, int], reading: Reading) -> Cost:
+    skip, then = tally.latest, tally.latest.decision.refusal
+    if then is None or then.line is None:
+        return Cost(tally, places.get(rule_of(skip)), [])
+    said = reading.agent.permissions(reading.robots, skip.decision.url)
+    lines = {
+        purpose: present.line
+        for purpose in PURPOSES
+        if purpose in (skip.purpose or purpose)
+        and (present := refusal(said, [purpose])) is not None
+        and present.text == then.text
+    }
+    return Cost(tally, next(iter(lines.values()), None), list(lines))
 
 
 def most_serious(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,6 +1,7 @@
 """What the store knows of one URL: its skips, or else what the stored copy would decide."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import attrgetter
 
 from w3lib.url import safe_url_string
@@ -8,11 +9,15 @@ from w3lib.url import safe_url_string
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.reading import Answer, Reading, stored_file
+from scrapy_rfc9309.explain.report.reading import Answer, Reading, overrules, stored_file
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
+from scrapy_rfc9309.explain.report.status import runs_of, waiting_in_words
 from scrapy_rfc9309.explain.report.words import in_letters, local_time
+from scrapy_rfc9309.explain.sites import StoredSites
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.runs import Run, Waiting
+from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.timeline import Unknown, in_force
 from scrapy_rfc9309.robots import RobotsTxt, product_token
@@ -30,6 +35,7 @@ class Recorded:
     excerpt: Excerpt  # of the version then in force
     newest: Answer | None  # by the newest good result, where its rules are what would decide
     fetch: Fetch | None  # behind the decision, if the store still knows
+    later_run: Run | None  # the spider's latest, if the skip is older
 
     @property
     def decides_otherwise(self) -> bool:
@@ -47,15 +53,29 @@ class Explanation:
     standing: Standing | None = None
     other_crawlers: list[str] = field(default_factory=list)  # with results of their own
     unknown: str | None = None  # why there is nothing to say
+    waiting: list[tuple[Run, Waiting]] = field(default_factory=list)  # for its origin, now
+    undated_site: SiteRule | None = None  # today's rule, if the store does not know that of then
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Explainer:
     project: Project
     store: Store
     now: float
     agent: str | None = None  # only this crawler's skips, and the crawler to decide for
     at: float | None = None  # decide by the version in force then, and leave the skips aside
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        return runs_of(self.store, self.project.spider, self.now)
+
+    @cached_property
+    def _waiting(self) -> list[tuple[Run, Waiting]]:
+        return [(run, one) for run in self._runs for one in run.waiting]
+
+    @cached_property
+    def _sites_then(self) -> StoredSites:
+        return StoredSites(self.store, self.project.spider, self.at)
 
     def explain(self, typed: str) -> Explanation:
         # Escaped once more, as a Request has it.
@@ -74,9 +94,17 @@ class Explainer:
             agent = self.project.crawling_as(wanted)
         reading = stored_reading(self.project, self.store, origin, record, self.now, agent)
         known = record is not None or reading.overruled
+        waiting = [pair for pair in self._waiting if pair[1].origin == origin]
         if not (known or skips):
             nothing = f"no skip of {in_letters(url)} is on record, and no robots.txt of {origin}"
-            return Explanation(url, unknown=f"{nothing}; `check` asks the live site")
+            unknown = "; ".join(
+                [
+                    nothing,
+                    *(waiting_in_words(*pair) for pair in waiting),
+                    "`check` asks the live site",
+                ]
+            )
+            return Explanation(url, unknown=unknown, waiting=waiting)
         stored = reading.answer(url) if known and not real else None
         crawler = record.crawler if record else product_token(agent.name)
         return Explanation(
@@ -85,8 +113,9 @@ class Explainer:
             dry_runs=[self._recorded(skip) for skip in skips if skip.cause == "dry_run"],
             stored=stored,
             excerpt=_excerpt(reading.robots, stored.decision) if stored else {},
-            standing=standing_of(reading, crawler, self.now) if known else None,
+            standing=standing_of(reading, self.store, crawler, self.now) if known else None,
             other_crawlers=[other.crawler for other in records if other is not record],
+            waiting=waiting,
         )
 
     def _look_up(self, url: str) -> tuple[str, list[Skip], list[Record]]:
@@ -101,7 +130,13 @@ class Explainer:
     def _recorded(self, skip: Skip) -> Recorded:
         project, then, newest = self.project, skip.decision, None
         record = project.record_among(self.store.records(skip.origin), then.agent)
-        if record and record.last_good and then.refusal is None and then.basis != "site_rule":
+        if (
+            record
+            and record.last_good
+            and then.refusal is None
+            and not then.answer
+            and then.basis != "site_rule"
+        ):
             agent = project.crawling_as(then.agent)
             reading = stored_reading(project, self.store, skip.origin, record, self.now, agent)
             fresh = project.policy.as_recorded(record).basis(record, record.last_attempt.at)
@@ -110,7 +145,9 @@ class Explainer:
             )
             newest = reading.answer(then.url)
         excerpt = _excerpt(stored_file(self.store, skip.origin, then), then)
-        return Recorded(skip, excerpt, newest, self._fetch_behind(then, record) if record else None)
+        later = (run for run in self._runs if run.spider == skip.spider and run.started > skip.at)
+        fetch = self._fetch_behind(then, record) if record else None
+        return Recorded(skip, excerpt, newest, fetch, next(later, None))
 
     def _fetch_behind(self, then: Decision, record: Record) -> Fetch | None:
         """The store keeps no fetch that changed nothing, so the nearest one like it stands in."""
@@ -124,6 +161,11 @@ class Explainer:
     ) -> Explanation:
         origin = inputs.origin_in(url)
         lead = f"the store cannot know what was in force for {origin} at {_exactly(at)}"
+        sites = self._sites_then
+        site = sites.orders.tighten(origin, sites.used_by_runs(origin))
+        if overrules(site):
+            reading = Reading(self.project, agent, NO_RULES, origin, None, "stopped", site)
+            return Explanation(url, stored=reading.answer(url))
         if record is None:
             return Explanation(url, unknown=f"{lead}: it has no robots.txt of that origin")
         timeline = self.store.timeline(origin, record.crawler)
@@ -131,8 +173,11 @@ class Explainer:
         if isinstance(then, Unknown):
             return Explanation(url, unknown=f"{lead}: {_why_unknown(then)}")
         robots = stored_file(self.store, origin, then.fetch) or NO_RULES
-        stored = Reading(self.project, agent, robots, origin, then.record, then.basis).answer(url)
-        return Explanation(url, stored=stored, excerpt=_excerpt(robots, stored.decision))
+        reading = Reading(self.project, agent, robots, origin, then.record, then.basis, site)
+        stored, today = reading.answer(url), self.project.site_rule(origin, as_crawled=True)
+        undated = today if today and not (today.by or sites.knows_settings) else None
+        excerpt = _excerpt(robots, stored.decision)
+        return Explanation(url, stored=stored, excerpt=excerpt, undated_site=undated)
 
 
 def _knowledge(skips: list[Skip], records: list[Record]) -> tuple[bool, bool, bool]:

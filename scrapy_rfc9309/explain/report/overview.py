@@ -8,10 +8,15 @@ from functools import cached_property
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.reading import overrules
-from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
-from scrapy_rfc9309.explain.report.words import OUTCOMES, counted, in_letters
-from scrapy_rfc9309.origins.record import DAY
+from scrapy_rfc9309.explain.report.standing import (
+    Standing,
+    site_of,
+    standing_of,
+    stored_reading,
+    tone_of,
+)
+from scrapy_rfc9309.explain.report.words import OUTCOMES, STATUSES, counted, in_letters
+from scrapy_rfc9309.origins.record import DAY, MAX_ATTEMPT_GAP
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.wording import quoted
 from scrapy_rfc9309.stores.protocol import Store, Usage
@@ -42,13 +47,13 @@ class Filter:
         return inputs.trimmed(self.text).lower()
 
     def matches(self, usage: Usage) -> bool:
-        if self.outcome and self.outcome != (usage.record and usage.record.last_attempt.outcome):
-            return False
-        return usage.origin in self.page_origins or self._part in f"{usage.origin}/robots.txt"
+        """By the text alone."""
+        part = self._part.replace("/robots.txt", "/")
+        return usage.origin in self.page_origins or part in f"{usage.origin}/"
 
     def __str__(self) -> str:
         """The origins that it lets through; "" for all."""
-        parts = [f"whose status is {OUTCOMES[self.outcome]}"] if self.outcome else []
+        parts = [f"whose status is {STATUSES[self.outcome]}"] if self.outcome else []
         parts += [f"that match {quoted(in_letters(self._part))}"] if self._part else []
         return " and ".join(parts)
 
@@ -78,6 +83,11 @@ class Totals:
     shared: int  # origins with several crawlers
 
     @property
+    def statuses(self) -> dict[str, int]:
+        """The outcomes of fetches, and whichever other statuses occur."""
+        return {s: self.outcomes[s] for s in STATUSES if s in OUTCOMES or self.outcomes[s]}
+
+    @property
     def note(self) -> str:
         """Why the outcomes may add up to more than the origins."""
         origins = counted(self.shared, "origin")
@@ -90,6 +100,7 @@ class Overview:
     hosts: list[list[Row]]  # busiest first
     totals: Totals
     matching: list[Usage]  # listed or not
+    text_matches: bool  # any origin, whatever its status
     less_busy: int  # origins that match but are left out
     outages_left_out: int  # among those
     long_missing: int
@@ -131,18 +142,29 @@ def overview(
     keep_outages: bool = True,
     by_skips: bool = False,
 ) -> Overview:
-    """The `limit` busiest hosts that match, and as many more that are in an outage; all for 0."""
-
-    def is_down(usage: Usage) -> bool:
-        return _in_outage(project, usage, now)
+    """The `limit` busiest hosts that match, and as many more that are in trouble; all for 0."""
 
     everything = list(store.usage())
+    tones = {
+        id(u): tone_of(site_of(project, store, u.origin, u.record), u.record) for u in everything
+    }
+    refusing = {one.origin for one in store.refusals(now - MAX_ATTEMPT_GAP) if one.state != "over"}
+
+    def is_down(usage: Usage) -> bool:
+        record = usage.record
+        return tones[id(usage)] == "unreachable" and bool(record and record.outage_goes_on(now))
+
+    def needs_a_look(usage: Usage) -> bool:
+        return is_down(usage) or usage.origin in refusing
+
     crawlers = Counter(usage.origin for usage in everything)
-    matching = list(filter(wanted.matches, everything))
+    by_text = list(filter(wanted.matches, everything))
+    matching = [usage for usage in by_text if wanted.outcome in (None, tones[id(usage)])]
     hosts: defaultdict[str, list[Usage]] = defaultdict(list)
     long_missing = []
     for usage in matching:
-        if _is_long_missing(usage, now) and not (wanted.long_missing or wanted.page_origins):
+        is_dull = tones[id(usage)] == "missing" and not needs_a_look(usage)
+        if is_dull and _is_old(usage, now) and not (wanted.long_missing or wanted.page_origins):
             long_missing.append(usage)
         else:
             hosts[usage.origin.partition("://")[2]].append(usage)
@@ -153,11 +175,12 @@ def overview(
     ranked = sorted(hosts, key=rank)
     listed = ranked[: limit or None]
     if keep_outages:
-        listed += [host for host in ranked[len(listed) :] if any(map(is_down, hosts[host]))][:limit]
+        rest = [host for host in ranked[len(listed) :] if any(map(needs_a_look, hosts[host]))]
+        listed += sorted(rest, key=lambda host: not any(map(is_down, hosts[host])))[:limit]
     left_out = [usage for host in hosts.keys() - listed for usage in hosts[host]]
     rows = [
         [
-            _row(project, store, usage, crawlers[usage.origin] > 1, now)
+            _row(project, store, usage, crawlers[usage.origin] > 1, is_down(usage), now)
             for usage in sorted(
                 hosts[host], key=lambda u: (u.origin.startswith("http:"), u.crawler)
             )
@@ -166,23 +189,18 @@ def overview(
     ]
     totals = Totals(
         origins=len(crawlers),
-        outcomes=Counter(u.record.last_attempt.outcome for u in everything if u.record),
+        outcomes=Counter(tones.values()),
         requests=sum(usage.requests for usage in everything),
         skips=sum(usage.skips for usage in everything),
         shared=sum(count > 1 for count in crawlers.values()),
     )
     missed = _origins(left_out), _origins(filter(is_down, left_out)), _origins(long_missing)
-    return Overview(wanted, rows, totals, matching, *missed)
+    return Overview(wanted, rows, totals, matching, bool(by_text), *missed)
 
 
-def _in_outage(project: Project, usage: Usage, now: float) -> bool:
-    down = usage.record is not None and usage.record.outage_goes_on(now)
-    return down and not overrules(project.site_rule(usage.origin))
-
-
-def _row(project: Project, store: Store, usage: Usage, shared: bool, now: float) -> Row:
+def _row(project: Project, store: Store, usage: Usage, shared: bool, down: bool, now: float) -> Row:
     reading = stored_reading(project, store, usage.origin, usage.record, now)
-    standing, down = standing_of(reading, usage.crawler, now), _in_outage(project, usage, now)
+    standing = standing_of(reading, store, usage.crawler, now)
     if reading.robots is NO_RULES:
         return Row(standing, usage, shared, down, None, None)
     levels = Counter(finding.level for finding in reading.robots.findings)
@@ -193,8 +211,5 @@ def _origins(usages: Iterable[Usage]) -> int:
     return len({usage.origin for usage in usages})
 
 
-def _is_long_missing(usage: Usage, now: float) -> bool:
-    record = usage.record
-    if record is None or record.last_attempt.outcome != "missing":
-        return False
-    return now - record.unchanged_since >= LONG_MISSING
+def _is_old(usage: Usage, now: float) -> bool:
+    return usage.record is not None and now - usage.record.unchanged_since >= LONG_MISSING

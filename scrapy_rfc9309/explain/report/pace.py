@@ -37,6 +37,13 @@ class Pace:
 
 def pace_of(asked: CrawlDelay | None, site: SiteRule | None, longest: float) -> Pace | None:
     """`longest` is the most that the settings let a site ask for."""
+    pace = _by_settings(asked, site, longest)
+    if site and site.min_delay > (pace.gap if pace else 0):
+        return Pace(asked, site.min_delay, "the store's rule")
+    return pace
+
+
+def _by_settings(asked: CrawlDelay | None, site: SiteRule | None, longest: float) -> Pace | None:
     if site and site.delay is not None:
         return Pace(asked, site.delay, "RFC9309_SITES")
     if asked is None:

@@ -30,7 +30,10 @@ class Tally:
         skip, decision = self.latest, self.latest.decision
         what = heading(skip)
         if decision.refusal is not None:
-            why = statement_grounds(decision.refusal)
+            purpose = f", for the purpose {skip.purpose}" if skip.purpose else ""
+            why = statement_grounds(decision.refusal) + purpose
+        elif decision.answer:
+            why = f"it answered {decision.answer}"
         elif decision.site and decision.site.block:
             return site_grounds(decision.site)
         elif (verdict := forbidding_verdict(skip)) is not None:
@@ -56,9 +59,9 @@ class Tallies:
 
     def add(self, skip: Skip, count: int = 1) -> None:
         decision, refusal = skip.decision, skip.decision.refusal
-        said = refusal is not None and (refusal.source, refusal.text)
+        said = refusal is not None and (refusal.source, refusal.text, skip.purpose)
         causes = skip.cause, skip.dropped_anyway, skip.dry_run_cause
-        kind = *causes, decision.allowed, rule_of(skip), said
+        kind = *causes, decision.allowed, rule_of(skip), said, decision.answer
         tally = self._kinds.setdefault(kind, Tally(skip))
         tally.count += count
         self.total += count

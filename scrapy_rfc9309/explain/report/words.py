@@ -11,6 +11,7 @@ from scrapy_rfc9309.robots import SIZE_LIMIT
 
 CUT = "The file is longer than 500 KiB. Lines past that limit do not count."
 OUTCOMES = {"fetched": "Fetched", "missing": "Not found", "unreachable": "Unreachable"}
+STATUSES = OUTCOMES | {"blocked": "Blocked", "exempt": "Exempt", "unasked": "Not fetched"}
 TROUBLES: dict[Trouble | None, str] = {
     "dns": "the host name was not found in DNS",
     "refused": "the connection was refused",
@@ -63,6 +64,8 @@ def crawler_name(crawler: str) -> str:
 
 
 def what_failed(fetch: Fetch) -> str:
+    if fetch.challenge:
+        return f"a challenge by {fetch.challenge}, HTTP {fetch.status}"
     if fetch.status == 304:
         return "HTTP 304"
     if fetch.status == 407:

@@ -16,9 +16,9 @@ from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import is_url
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.explain.report.accounts import accounts
+from scrapy_rfc9309.explain.report.accounts import accounts, closing_remarks
 from scrapy_rfc9309.explain.report.detail import MAX_MARKS, detail, most_serious
-from scrapy_rfc9309.explain.report.dry_run import DryRun, dry_run_of
+from scrapy_rfc9309.explain.report.dry_run import DryRun, LatestDryRuns, dry_run_of
 from scrapy_rfc9309.explain.report.explanation import Explainer
 from scrapy_rfc9309.explain.report.overview import (
     FIRST_HOSTS,
@@ -27,6 +27,7 @@ from scrapy_rfc9309.explain.report.overview import (
     Overview,
     overview,
 )
+from scrapy_rfc9309.explain.report.status import Status, runs_of
 from scrapy_rfc9309.explain.report.uses import terms_in, use_for, uses_in
 from scrapy_rfc9309.origins.wording import deciding_line, printable
 from scrapy_rfc9309.stores.protocol import Store
@@ -47,7 +48,7 @@ def _asset(*names: str) -> Markup:
 
 _STYLE = _asset("base.css", "report.css", "tester.css")
 _SCRIPTS = {
-    "report": _asset("ask.js", "origin.js", "table.js"),
+    "report": _asset("ask.js", "origin.js", "table.js", "runs.js"),
     "tester": _asset("ask.js", "draft.js", "tester.js"),
 }
 
@@ -122,40 +123,55 @@ def report_file(
 ) -> str:
     """One page that holds the table and, as far as the budget goes, each origin's page."""
     sections: list[Markup] = []
-    links, spent = {}, 0
+    links, spent, latest = {}, 0, LatestDryRuns(store, now)
     for index, row in enumerate(sorted(found.rows, key=lambda row: not row.in_outage)):
         if spent > DETAIL_BUDGET:
             break
         key, anchor = (row.usage.origin, row.usage.crawler), f"origin-{index}"
-        shown = detail(project, store, *key, _LINES_IN_FILE, now)
+        shown = detail(project, store, key, latest, _LINES_IN_FILE, now)
         sections.append(Markup(render("detail.html", detail=shown, anchor=anchor, live=False)))
         links[key] = f"#{anchor}"
         spent += len(sections[-1])
     values = {"found": found, "dry_run": dry_run, "links": links, "sections": sections}
-    return render("report.html", live=False, now=now, sort="", why=None, **values)
+    return render(
+        "report.html", live=False, now=now, sort="", why=None, runs=_runs(store, now), **values
+    )
 
 
 def live_report(project: Project, wanted: Filter, sort: str, now: float) -> str:
     with project.store() as store:
         found = overview(project, store, wanted, PAGE_HOSTS, now, by_skips=sort == "-skips")
-        dry_run, why = dry_run_of(store, found.matching, PAGE_HOSTS), None
+        dry_run, why = dry_run_of(store, found.matching, PAGE_HOSTS, now), None
+        runs = _runs(store, now)
         if wanted.page_origins and not wanted.text.strip().endswith("/robots.txt"):
             explainer = Explainer(project, store, now)
             page = explainer.explain(wanted.text)
-            why = page, list(accounts(explainer, page))
+            why = page, list(accounts(explainer, page)), closing_remarks(page)
     keys = ((row.usage.origin, row.usage.crawler) for row in found.rows)
     values = {"found": found, "dry_run": dry_run, "links": {key: origin_path(*key) for key in keys}}
-    return render("report.html", now=now, sort=sort, why=why, sections=[], **values)
+    return render("report.html", now=now, sort=sort, why=why, sections=[], runs=runs, **values)
+
+
+def live_runs(project: Project, now: float) -> str:
+    with project.store() as store:
+        return render("runs.html", runs=_runs(store, now))
+
+
+def _runs(store: Store, now: float) -> list[Status]:
+    return list(map(Status, runs_of(store, None, now)))
 
 
 def live_origin(project: Project, origin: str, crawler: str | None, news: str, now: float) -> str:
     """Without a crawler, the page of the project's, or else of the one that fetched last."""
     with project.store() as store:
         records = store.records(origin)
+        # Only a site without a record, such as an exempt one, is worth this search.
+        users = [] if records else [usage for usage in store.usage() if usage.origin == origin]
+        if not (records or users or project.site_rule(origin)):
+            raise Problem(f"nothing is on record for {origin}")
         if crawler is None:
-            record = project.record_among(records)
-            crawler = record.crawler if record else ""
-        shown = detail(project, store, origin, crawler, _LINES_LIVE, now)
-    if not (shown.standing.record or shown.costs or shown.standing.notes.site or records):
-        raise Problem(f"nothing is on record for {origin}")
+            chosen = project.record_among(records) or next(iter(users), None)
+            crawler = chosen.crawler if chosen else ""
+        latest = LatestDryRuns(store, now)
+        shown = detail(project, store, (origin, crawler), latest, _LINES_LIVE, now)
     return render("origin.html", detail=shown, anchor="origin", news=news)

@@ -22,6 +22,7 @@ from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.overview import Filter
 from scrapy_rfc9309.explain.report.reading import Reading
 from scrapy_rfc9309.explain.web import guard, pages, tester
+from scrapy_rfc9309.origins.wording import site_grounds
 from scrapy_rfc9309.stores.protocol import StoreError
 
 _HEADERS = {
@@ -68,6 +69,7 @@ class _Routes(Resource):
         self._news: dict[str, str] = {}  # of a "Fetch again", for the one page that follows it
         self._routes: dict[bytes, tuple[str, Callable[[Request], Awaitable[Reply]]]] = {
             b"/": ("GET", self._report),
+            b"/runs": ("GET", self._runs),
             b"/origin": ("GET", self._origin),
             b"/tester": ("GET", self._tester),
             b"/refresh": ("POST", self._refresh),
@@ -117,11 +119,14 @@ class _Routes(Resource):
 
     async def _report(self, request: Request) -> Reply:
         outcome = _argument(request, "outcome") or None
-        if outcome not in (None, *words.OUTCOMES):
-            raise Problem(f"the outcome is one of {', '.join(words.OUTCOMES)}")
+        if outcome not in (None, *words.STATUSES):
+            raise Problem(f"the outcome is one of {', '.join(words.STATUSES)}")
         wanted = Filter(_argument(request, "filter"), outcome, bool(_argument(request, "all")))
         arguments = self._project, wanted, _argument(request, "sort"), time.time()
         return Reply(await asyncio.to_thread(pages.live_report, *arguments))
+
+    async def _runs(self, request: Request) -> Reply:
+        return Reply(await asyncio.to_thread(pages.live_runs, self._project, time.time()))
 
     async def _origin(self, request: Request) -> Reply:
         news = self._news.pop(_argument(request, "refreshed"), "")
@@ -130,6 +135,8 @@ class _Routes(Resource):
 
     async def _refresh(self, request: Request) -> Reply:
         origin, crawler = _origin_named(request), _crawler_named(request)
+        if (site := self._project.site_rule(origin, as_crawled=True)) and site.block:
+            raise Problem(f"{origin} was not asked: {site_grounds(site)}")
         with self._project.store() as store:
             agents = self._project.agents_to_refresh(store.records(origin))
             if crawler is not None:

@@ -87,8 +87,8 @@ class Format1View(EntryReader):
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
         return self._with(origin).skips(origin)
 
-    def skip_counts(self, origin: str) -> list[tuple[Skip, int]]:
-        return self._with(origin).skip_counts(origin)
+    def skip_texts(self, origin: str | None = None) -> Iterator[str]:
+        return self._with(origin).skip_texts(origin)
 
     def skips_of(self, url: str) -> list[Skip]:
         return self._with(origin_of(url) or "").skips_of(url)

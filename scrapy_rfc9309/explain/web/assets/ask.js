@@ -10,7 +10,7 @@ async function ask(path, parameters, options) {
   if (response.ok) return response;
   const text = await response.text();
   const isPage = response.headers.get("Content-Type")?.startsWith("text/html");
-  throw new Error(isPage ? parsed(text).querySelector(".notice").textContent : text);
+  throw new Error(isPage ? parsed(text).querySelector(".notice").textContent : text, { cause: "server" });
 }
 
 function parsed(html) {

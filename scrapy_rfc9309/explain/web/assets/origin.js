@@ -22,6 +22,8 @@ addEventListener("keydown", (event) => {
 
 addEventListener("click", (event) => {
   if (event.target.dataset.step) stepThroughFindings(Number(event.target.dataset.step));
+  // The second half of a double click would stop the fetch, or fetch once more.
+  if (event.detail > 1 && event.target.closest(".refresh")) event.preventDefault();
 });
 
 // The page stays where it is until the answer has come, so a failure leaves the user on it.
@@ -42,7 +44,8 @@ addEventListener("submit", async (event) => {
     leadBackToTheFilters();
   } catch (error) {
     button.textContent = "Fetch again";
-    news.replaceChildren(notice(`${error.message} The page below is as it was.`));
+    const outcome = error.cause === "server" ? "Nothing was stored." : "The fetch may still finish: reload the page to see.";
+    news.replaceChildren(notice(`${error.message} ${outcome}`));
   }
   refreshing = null;
 });

@@ -9,7 +9,7 @@ function setUpTable(form) {
 
   // As the server reads it: a page's URL stands for its origin.
   function searchedPage() {
-    const text = filter.value.replace(/^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu, "").toLowerCase();
+    const text = filter.value.replace(/^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu, "").toLowerCase().replace("/robots.txt", "/");
     const parts = /^(https?:\/\/)?[^\s/]+[.:][^\s/]+(?=\/)/.exec(text);
     if (!parts || !URL.canParse(parts[1] ? text : `http://${text}`)) return { text, whole: false };
     const url = new URL(parts[1] ? text : `http://${text}`);

@@ -1,0 +1,127 @@
+"""Runs and refusals in words, as `status` prints them and the report shows them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
+from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import Run, Waiting, WorkerRun, latest_runs
+from scrapy_rfc9309.origins.wording import duration, loss_lines
+from scrapy_rfc9309.stores.protocol import Store
+
+ORIGINS_SHOWN = 10
+
+
+def runs_of(store: Store, spider: str | None, now: float, *, dry_runs: bool = False) -> list[Run]:
+    """Each spider's latest, or its latest dry run as each crawler. Those still running lead."""
+    workers = [one for one in store.runs() if spider in (None, one.spider)]
+    if dry_runs:
+        runs = latest_runs((one for one in workers if one.dry_run), now, lambda one: one.crawler)
+    else:
+        runs = latest_runs(workers, now)
+    return sorted(runs, key=lambda run: (0, run.spider) if run.state == "running" else (1, ""))
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    run: Run
+
+    @property
+    def word(self) -> str:
+        if self.run.state == "ended":
+            return "complete" if self.run.is_complete else "incomplete"
+        return self.run.state
+
+    @property
+    def times(self) -> str:
+        run, last = self.run, self.run.last
+        if run.state == "running":
+            return f"Since {time_and_age(run.started, run.now)}"
+        end = f"{time_and_age(last.at, run.now)}, after {duration(last.at - run.started)}"
+        return (
+            f"Closed as {last.close_reason} at {end}" if last.close_reason else f"Last seen {end}"
+        )
+
+    @property
+    def workers(self) -> str:
+        run = self.run
+        names = ", ".join(sorted({crawler_name(worker.crawler) for worker in run.workers}))
+        who = run.last.worker if len(run.workers) == 1 else counted(len(run.workers), "worker")
+        if 0 < (running := len(run.those("running"))) < len(run.workers):
+            who += f", {running:,} still running"
+        return f"{'A dry run as' if run.last.dry_run else 'As'} {names}, on {who}"
+
+    @property
+    def counts(self) -> str:
+        workers, skips = self.run.workers, self.run.skips
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in skips.most_common())
+        return (
+            f"{counted(sum(worker.requests for worker in workers), 'request')} sent, "
+            f"{counted(sum(worker.items for worker in workers), 'item')}, "
+            f"{counted(skips.total(), 'skip')}{f' ({causes})' if causes else ''}"
+        )
+
+    @property
+    def faults(self) -> list[str]:
+        """Why the run is incomplete."""
+        run = self.run
+        return [
+            *(
+                f"Worker {one.worker} was killed: last seen {time_and_age(one.at, run.now)}"
+                for one in run.those("killed")
+            ),
+            *map(_closed_early, run.closed_early),
+            *loss_lines(run.missed, run.losses),
+        ]
+
+    @property
+    def waiting(self) -> str | None:
+        total = self.run.waiting_total
+        return f"{counted(total, 'request')} waiting" if total else None
+
+    def waiting_rows(self) -> Iterator[tuple[str, str, str, str, str]]:
+        """The origin, why, until when, how long its queue will take, and how many wait."""
+        now = self.run.now
+        for one in self.run.waiting[:ORIGINS_SHOWN]:
+            until, end = one.until, one.done_at(now)
+            yield (
+                one.origin,
+                one.reason,
+                _soon(until, now) if until and until > now else "",
+                "" if end is None else f"{duration(end - now)}, at {one.gap:g} s apart",
+                f"{one.count:,}",
+            )
+
+
+def _closed_early(worker: WorkerRun) -> str:
+    left = f"with {counted(worker.left, 'request')} still queued" if worker.left else "early"
+    return f"Closed as {worker.close_reason} {left}"
+
+
+def _soon(timestamp: float, now: float) -> str:
+    return f"{local_time(timestamp, '%H:%M:%S')} (in {duration(timestamp - now)})"
+
+
+def waiting_in_words(run: Run, waiting: Waiting) -> str:
+    now, until, end = run.now, waiting.until, waiting.done_at(run.now)
+    return (
+        f"the spider {run.spider} has {counted(waiting.count, 'request')} waiting for this origin "
+        f"({waiting.reason})"
+        + (f", until {_soon(until, now)}" if until and until > now else "")
+        + ("" if end is None else f", and at its pace they take {duration(end - now)}")
+    )
+
+
+def refusal_in_words(refusal: Refusal, now: float) -> str:
+    began = f"Its pages have answered {refusal.answer} since {local_time(refusal.since)}."
+    last = time_and_age(refusal.at, now)
+    if refusal.state == "denied":
+        return f"{began} Crawls do not slow down for that. Last noted {last}."
+    if refusal.state == "given_up":
+        return f"{began} A crawl gave the site up at {last}."
+    if refusal.until > now:
+        return (
+            f"{began} Crawls pause until {_soon(refusal.until, now)}, and then try one page. "
+            f"That is pause {refusal.pauses or 1} in a row."
+        )
+    return f"{began} The last pause ended at {local_time(refusal.until)}, and no page came since."
