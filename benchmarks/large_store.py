@@ -33,6 +33,7 @@ COMMANDS = [
     ["report"],
     ["report", "--html", "report.html"],
     ["skipped"],
+    ["skipped", "--urls"],
 ]
 
 
@@ -80,7 +81,7 @@ def run(source: Path | None) -> None:
         for command in COMMANDS:
             turns = [(seconds(command, small), seconds(command, large)) for _ in range(ROUNDS)]
             base, taken = map(min, zip(*turns, strict=True))
-            name = " ".join(command[:2] if "--html" in command else command[:1])
+            name = " ".join([command[0], *(word for word in command if word.startswith("--"))])
             rows.append([name, f"{base:.2f} s", f"{taken:.2f} s", f"{taken / base:.1f}"])
         store_size, page_size = (
             f.stat().st_size / 1e6 for f in (large, Path(folder, "report.html"))

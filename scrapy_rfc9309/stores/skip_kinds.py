@@ -5,14 +5,20 @@ follows the URL is the same for a whole kind. No string in JSON can hold the mar
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import Store, StoreError
 
 _DRY_RUN = '{"cause":"dry_run"'
+_DRY_RUN_FLAGS = re.compile(r',"(?:dropped_anyway|dry_run_cause)":[^,]*')
+_URL, _AGENT = '"decision":{"url":', ',"agent":'
+_DECODER = json.JSONDecoder()
+_LONGEST_STRETCH = 1000
 
 
 @dataclass(slots=True)
@@ -23,9 +29,11 @@ class SkipKind:
     text: str  # of the latest
     count: int = 0
 
-    @property
-    def is_dry_run(self) -> bool:
-        return self.text.startswith(_DRY_RUN)
+    def field(self, name: Literal["cause", "spider", "run"]) -> str:
+        """Far cheaper than `latest`."""
+        before = f'"{name}":"'
+        start = self.text.find(before)
+        return "" if start < 0 else str(_DECODER.raw_decode(self.text, start + len(before) - 1)[0])
 
     @property
     def latest(self) -> Skip:
@@ -39,16 +47,15 @@ def skip_kinds(store: Store, origin: str | None, since: float = 0.0) -> Iterator
     """One list for each origin."""
     kinds: dict[object, SkipKind] = {}
     current = None
-    for text in _texts(store, origin, since):
-        if (kind := kinds.get(key := _kind_of(text))) is None:
-            kind = SkipKind(_between(text, ',"robots_url":"', '/robots.txt"'), text)
+    for key, texts in _stretches(store, origin, since):
+        latest = max(texts)  # as times have ten digits before the point
+        if (kind := kinds.get(key)) is None:
+            kind = SkipKind(_between(latest, ',"robots_url":"', '/robots.txt"'), latest)
             if kind.origin != current and kinds:
                 yield list(kinds.values())
                 kinds = {}
             kinds[key], current = kind, kind.origin
-        kind.count += 1
-        if text > kind.text:  # as times have ten digits before the point
-            kind.text = text
+        kind.text, kind.count = max(kind.text, latest), kind.count + len(texts)
     if kinds:
         yield list(kinds.values())
 
@@ -61,28 +68,38 @@ def skip_counts(store: Store, origin: str) -> list[tuple[Skip, int]]:
 def skip_urls(
     store: Store, origin: str | None, since: float, is_wanted: Callable[[SkipKind], bool]
 ) -> Iterator[str]:
-    verdicts: dict[object, bool] = {}
-    for text in _texts(store, origin, since):
-        if (key := _kind_of(text)) not in verdicts:
-            if len(verdicts) > 1000:
-                verdicts.clear()
-            verdicts[key] = is_wanted(SkipKind("", text))
-        if verdicts[key]:
-            url = _between(text, '"decision":{"url":', ',"agent":')
-            yield json.loads(url) if "\\" in url else url[1:-1]
+    for _, texts in _stretches(store, origin, since):
+        if is_wanted(SkipKind("", texts[0])):
+            for text in texts:
+                url = text[text.index(_URL) + len(_URL) : text.index(_AGENT)]
+                yield json.loads(url) if "\\" in url else url[1:-1]
 
 
-def _texts(store: Store, origin: str | None, since: float) -> Iterator[str]:
+def _stretches(
+    store: Store, origin: str | None, since: float
+) -> Iterator[tuple[object, list[str]]]:
+    """Neighbours are mostly alike, and seeing that is cheaper than taking each apart."""
     texts = store.skip_texts(origin)
-    return (t for t in texts if float(_between(t, '"at":', ",")) >= since) if since else texts
-
-
-def _kind_of(text: str) -> object:
-    cause, _, spider, rest = text.split(',"', 3)
-    head, _, grounds = rest.partition(',"agent":')
-    if cause == _DRY_RUN:
-        cause += _between(head, '"dropped_anyway":', ",") + _between(head, '"dry_run_cause":', ",")
-    return cause, spider, grounds
+    if since:
+        texts = (text for text in texts if float(_between(text, '"at":', ",")) >= since)
+    alike: list[str] = []
+    key, cause, spider, grounds = None, "", "", ""
+    for text in texts:
+        is_alike = text.endswith(grounds) and text.startswith(cause) and spider in text
+        if is_alike and cause != _DRY_RUN and 0 < len(alike) < _LONGEST_STRETCH:
+            alike.append(text)
+            continue
+        if alike:
+            yield key, alike
+        if _AGENT not in text:
+            raise StoreError(f"{store.name} holds a damaged value")
+        cause, _, name, rest = text.split(',"', 3)
+        end = rest.find(_AGENT)
+        alike, spider, grounds = [text], f',"{name},"', rest[end:]
+        flags = _DRY_RUN_FLAGS.findall(f',"{rest[:end]}') if cause == _DRY_RUN else ()
+        key = cause, spider, grounds, *flags
+    if alike:
+        yield key, alike
 
 
 def _between(text: str, before: str, after: str) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from scrapy_rfc9309.origins.decision import Skip
@@ -209,8 +210,8 @@ class SqliteStore(EntryReader):
             ("ORDER BY origin", ()) if origin is None else ("WHERE origin = ?", [origin])
         )
         with self.errors():
-            for (text,) in self._db.execute(f"SELECT skip FROM skipped {which}", values):
-                yield text
+            rows = self._db.execute(f"SELECT skip FROM skipped {which}", values)
+            yield from map(itemgetter(0), rows)
 
     def skips_of(self, url: str) -> list[Skip]:
         page = page_key(url)

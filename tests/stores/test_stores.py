@@ -306,5 +306,5 @@ def test_kinds_of_skips_are_told_apart_whatever_their_texts_hold(store):
     ]
     store.write(Batch(skips=skips), NOW)
     assert set(skip_counts(store, ORIGIN)) == {(skip, 3) for skip in skips[1::3]}
-    late_ones = skip_urls(store, None, NOW + 10, lambda kind: not kind.is_dry_run)
+    late_ones = skip_urls(store, None, NOW + 10, lambda kind: kind.field("cause") != "dry_run")
     assert sorted(late_ones) == [skip.decision.url for skip in skips[1:9:3]]

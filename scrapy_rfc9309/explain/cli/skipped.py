@@ -94,16 +94,11 @@ def _filter(
     ids = {one for run in runs for one in run.ids}
 
     def is_wanted(kind: SkipKind) -> bool:
-        if kind.is_dry_run != (cause == "dry_run"):
-            return False
-        if not (spider or cause or rule or last_run):
-            return True  # without the cost of loading it
-        skip = kind.latest
         return (
-            spider in (None, skip.spider)
-            and cause in (None, skip.cause)
-            and (not last_run or skip.run in ids)
-            and (not rule or rule.lower() in _rule_text(skip).lower())
+            (kind.field("cause") == cause if cause else kind.field("cause") != "dry_run")
+            and (spider is None or kind.field("spider") == spider)
+            and (not last_run or kind.field("run") in ids)
+            and (not rule or rule.lower() in _rule_text(kind.latest).lower())
         )
 
     return is_wanted
