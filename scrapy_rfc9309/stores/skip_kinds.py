@@ -16,7 +16,7 @@ from scrapy_rfc9309.stores.protocol import Store, StoreError
 
 _DRY_RUN = '{"cause":"dry_run"'
 _DRY_RUN_FLAGS = re.compile(r',"(?:dropped_anyway|dry_run_cause)":[^,]*')
-_URL, _AGENT = '"decision":{"url":', ',"agent":'
+_AGENT = ',"agent":'
 _DECODER = json.JSONDecoder()
 _LONGEST_STRETCH = 1000
 
@@ -31,9 +31,7 @@ class SkipKind:
 
     def field(self, name: Literal["cause", "spider", "run"]) -> str:
         """Far cheaper than `latest`."""
-        before = f'"{name}":"'
-        start = self.text.find(before)
-        return "" if start < 0 else str(_DECODER.raw_decode(self.text, start + len(before) - 1)[0])
+        return _string(self.text, name)
 
     @property
     def latest(self) -> Skip:
@@ -66,13 +64,16 @@ def skip_counts(store: Store, origin: str) -> list[tuple[Skip, int]]:
 
 
 def skip_urls(
-    store: Store, origin: str | None, since: float, is_wanted: Callable[[SkipKind], bool]
+    store: Store,
+    origin: str | None,
+    since: float,
+    is_wanted: Callable[[SkipKind], bool],
+    referers: bool = False,
 ) -> Iterator[str]:
+    name = "referer" if referers else "url"
     for _, texts in _stretches(store, origin, since):
         if is_wanted(SkipKind("", texts[0])):
-            for text in texts:
-                url = text[text.index(_URL) + len(_URL) : text.index(_AGENT)]
-                yield json.loads(url) if "\\" in url else url[1:-1]
+            yield from filter(None, (_string(text, name) for text in texts))
 
 
 def _stretches(
@@ -100,6 +101,12 @@ def _stretches(
         key = cause, spider, grounds, *flags
     if alike:
         yield key, alike
+
+
+def _string(text: str, name: str) -> str:
+    """The first field of that name, or nothing."""
+    start = text.find(before := f'"{name}":"')
+    return "" if start < 0 else str(_DECODER.raw_decode(text, start + len(before) - 1)[0])
 
 
 def _between(text: str, before: str, after: str) -> str:

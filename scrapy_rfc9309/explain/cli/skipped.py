@@ -48,6 +48,7 @@ from scrapy_rfc9309.stores.skip_kinds import SkipKind, skip_kinds, skip_urls
 )
 @click.option("--last-run", is_flag=True, help="Only the skips of each spider's latest run.")
 @click.option("--urls", is_flag=True, help="Print every matching URL, one a line.")
+@click.option("--referers", is_flag=True, help="Print the pages that led to those URLs instead.")
 @with_project(spider_filters=True)
 @json_option
 def command(
@@ -58,17 +59,18 @@ def command(
     limit: int | None,
     last_run: bool,
     urls: bool,
+    referers: bool,
     project: Project,
     as_json: bool,
 ) -> None:
     """List skipped URLs by origin and rule."""
-    if urls and limit:
+    if (urls or referers) and limit:
         raise Problem("--limit counts origins, and --urls prints every URL: use --origin or `head`")
     origins = [None] if origin is None else inputs.origins_of(origin)
     with project.store() as store:
         is_wanted = _filter(store, project.spider, cause, rule, last_run)
-        if urls:
-            found = (skip_urls(store, one, since or 0, is_wanted) for one in origins)
+        if urls or referers:
+            found = (skip_urls(store, one, since or 0, is_wanted, referers) for one in origins)
             _print_urls(chain.from_iterable(found), as_json)
             return
         by_origin = chain.from_iterable(skip_kinds(store, one, since or 0) for one in origins)

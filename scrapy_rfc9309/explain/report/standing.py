@@ -96,6 +96,7 @@ def standing_of(reading: Reading, store: Store, crawler: str, now: float) -> Sta
     policy = reading.project.policy.as_recorded(record)
     due, outage = policy.next_attempt(record, now) <= now, outage_in_words(policy, record, now)
     if record.last_attempt.challenge:
+        outage = None if reading.basis == "last_good" else outage
         troubles = (_challenge_in_words(record, reading.basis), *troubles)
     return Standing(origin, crawler, record, reading.basis, due, outage, notes, refusal, troubles)
 
