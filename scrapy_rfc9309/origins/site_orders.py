@@ -24,6 +24,10 @@ class SiteOrder:
     cleared: float | None = None
 
     @property
+    def name(self) -> str:
+        return f"{self.action} {self.at} {self.entry}"
+
+    @property
     def end(self) -> float:
         ends = self.cleared, self.at + self.seconds if self.action == "hold" else None
         return min((end for end in ends if end is not None), default=float("inf"))

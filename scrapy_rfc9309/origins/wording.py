@@ -1,12 +1,12 @@
 """Decisions in words and as flat rows, the same wherever they are shown."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import lru_cache
 
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
 from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE, Fetch
-from scrapy_rfc9309.origins.runs import Loss
+from scrapy_rfc9309.origins.runs import Run
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import Verdict
 from scrapy_rfc9309.usage.values import Statement
@@ -33,7 +33,7 @@ _HEADINGS: dict[Cause, str] = {
 _LOSSES = {
     "unreachable": "not fetched, as robots.txt was unreachable",
     "refusing": "not fetched, as the site went on refusing",
-    "denied": "denied by a site that served none",
+    "denied": "denied by the site",
     "closed": "still waiting when the crawl closed",
     "newly_forbidden": "skipped that the site's earlier rules allowed",
 }
@@ -151,11 +151,24 @@ def deciding_line(verdict: Verdict) -> str:
     return _WITHOUT_RULE[verdict.reason]
 
 
-def loss_lines(missed: Mapping[str, int], largest_first: Sequence[Loss]) -> Iterator[str]:
-    """A line for each cause, and indented ones for its origins."""
-    for cause, total in missed.items():
+def run_faults(run: Run) -> list[str]:
+    """Why a run is incomplete. Under a cause, indented lines give its origins."""
+    killed = [
+        f"Worker {one.worker} was killed, and last seen {duration(run.now - one.at)} ago"
+        for one in run.those("killed")
+    ]
+    early = [
+        f"Closed as {one.close_reason}"
+        + (f" with {one.left:,} request{'s' * (one.left > 1)} still queued" if one.left else "")
+        for one in run.closed_early
+    ]
+    return [*killed, *early, *_loss_lines(run)]
+
+
+def _loss_lines(run: Run) -> Iterator[str]:
+    for cause, total in run.missed.items():
         yield f"{total:,} page{'' if total == 1 else 's'} {_LOSSES.get(cause, cause)}"
-        shown = [loss for loss in largest_first if loss.cause == cause][:_ORIGINS_OF_A_LOSS]
+        shown = [loss for loss in run.losses if loss.cause == cause][:_ORIGINS_OF_A_LOSS]
         for loss in shown:
             yield f"{loss.count:>8,}  {loss.origin}  {printable(loss.detail)}".rstrip()
         if rest := total - sum(loss.count for loss in shown):

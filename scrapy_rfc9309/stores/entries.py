@@ -45,9 +45,9 @@ def entries_of(batch: Batch, now: float) -> list[Entry]:
         listed, value = 0.0 if run.superseded else run.at, codec.RUN.encode(run)
         entries.append(Entry("run", run.id, run.at, listed, run.at + keep, value))
     for order in batch.site_orders:
-        name, at = f"{order.action} {order.at} {order.entry}", max(order.at, order.cleared or 0)
+        at = order.at if order.cleared is None else order.at + 1  # which no rewrite can undo
         end, value = min(order.end, FOR_EVER), codec.SITE_ORDER.encode(order)
-        entries.append(Entry("site_order", name, at, end, FOR_EVER, value))
+        entries.append(Entry("site_order", order.name, at, end, FOR_EVER, value))
     for used in batch.site_settings:
         name, value = f"{used.since} {used.spider}", codec.SITE_SETTINGS.encode(used)
         end = used.replaced or FOR_EVER

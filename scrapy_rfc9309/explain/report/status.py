@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
+from scrapy_rfc9309.origins.record import HOUR
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import Run, Waiting, WorkerRun, latest_runs
-from scrapy_rfc9309.origins.wording import duration, loss_lines
+from scrapy_rfc9309.origins.runs import Run, Waiting, latest_runs
+from scrapy_rfc9309.origins.wording import duration, run_faults
 from scrapy_rfc9309.stores.protocol import Store
 
 ORIGINS_SHOWN = 10
 
 
 def runs_of(store: Store, spider: str | None, now: float, *, dry_runs: bool = False) -> list[Run]:
-    """Each spider's latest, or its latest dry run as each crawler. Those still running lead."""
+    """Each spider's latest, or its latest dry run as each crawler. The urgent ones lead."""
     workers = [one for one in store.runs() if spider in (None, one.spider)]
     if dry_runs:
         runs = latest_runs((one for one in workers if one.dry_run), now, lambda one: one.crawler)
     else:
         runs = latest_runs(workers, now)
-    return sorted(runs, key=lambda run: (0, run.spider) if run.state == "running" else (1, ""))
+    return sorted(runs, key=lambda run: (run.state != "running", run.is_complete, run.spider))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +39,7 @@ class Status:
         if run.state == "running":
             return f"Since {time_and_age(run.started, run.now)}"
         end = f"{time_and_age(last.at, run.now)}, after {duration(last.at - run.started)}"
-        return (
-            f"Closed as {last.close_reason} at {end}" if last.close_reason else f"Last seen {end}"
-        )
+        return f"Ended {end}: {last.close_reason}" if last.close_reason else f"Last seen {end}"
 
     @property
     def workers(self) -> str:
@@ -63,16 +62,7 @@ class Status:
 
     @property
     def faults(self) -> list[str]:
-        """Why the run is incomplete."""
-        run = self.run
-        return [
-            *(
-                f"Worker {one.worker} was killed: last seen {time_and_age(one.at, run.now)}"
-                for one in run.those("killed")
-            ),
-            *map(_closed_early, run.closed_early),
-            *loss_lines(run.missed, run.losses),
-        ]
+        return run_faults(self.run)
 
     @property
     def waiting(self) -> str | None:
@@ -93,13 +83,9 @@ class Status:
             )
 
 
-def _closed_early(worker: WorkerRun) -> str:
-    left = f"with {counted(worker.left, 'request')} still queued" if worker.left else "early"
-    return f"Closed as {worker.close_reason} {left}"
-
-
 def _soon(timestamp: float, now: float) -> str:
-    return f"{local_time(timestamp, '%H:%M:%S')} (in {duration(timestamp - now)})"
+    pattern = "%H:%M:%S" if timestamp - now < 12 * HOUR else "%Y-%m-%d %H:%M"
+    return f"{local_time(timestamp, pattern)} (in {duration(timestamp - now)})"
 
 
 def waiting_in_words(run: Run, waiting: Waiting) -> str:

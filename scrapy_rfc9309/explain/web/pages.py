@@ -133,9 +133,7 @@ def report_file(
         links[key] = f"#{anchor}"
         spent += len(sections[-1])
     values = {"found": found, "dry_run": dry_run, "links": links, "sections": sections}
-    return render(
-        "report.html", live=False, now=now, sort="", why=None, runs=_runs(store, now), **values
-    )
+    return render("report.html", live=False, now=now, sort="", why=None, **values)
 
 
 def live_report(project: Project, wanted: Filter, sort: str, now: float) -> str:
