@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.defer import Deferred
 
 import scrapy_rfc9309
 from scrapy_rfc9309.crawl.config import Config
@@ -23,10 +25,14 @@ from scrapy_rfc9309.stores.protocol import Batch, NewFetch
 
 ROOT = Path(__file__).parents[2]
 RULES = "User-agent: *\nDisallow: /private\n"
+LOST = re.compile(r"Spider closed \((robotstxt_unreachable|site_refusing)\)")
+SHORT = 30  # seconds
+TDMREP = "/.well-known/tdmrep.json"
+FILES = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
+# The store is the default one, which the `user_data` fixture moves to the test's own folder.
 SETTINGS = {
     "ROBOTSTXT_OBEY": True,
     "ADDONS": {"scrapy_rfc9309.Addon": 100},
-    "RFC9309_STORE": "memory://",
     "USER_AGENT": "quillbot/1.0",
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
@@ -42,11 +48,14 @@ class Recorder(Spider):
         super().__init__(**kwargs)
         self.plan = plan
         self.responses, self.failures, self.skips = [], [], []
+        self.stops, self.resumes = [], []
 
     @classmethod
     def from_crawler(cls, crawler, **kwargs):
         spider = super().from_crawler(crawler, **kwargs)
         crawler.signals.connect(spider._skipped, scrapy_rfc9309.request_skipped)
+        crawler.signals.connect(spider._stopped, scrapy_rfc9309.origin_stopped)
+        crawler.signals.connect(spider._resumed, scrapy_rfc9309.origin_resumed)
         return spider
 
     async def start(self):
@@ -76,6 +85,12 @@ class Recorder(Spider):
     def _skipped(self, decision, cause):
         self.skips.append((cause, decision))
 
+    def _stopped(self, origin, status, message):
+        self.stops.append((origin, status, message))
+
+    def _resumed(self, origin):
+        self.resumes.append(origin)
+
     @property
     def stats(self):
         return self.crawler.stats.get_stats()
@@ -96,6 +111,30 @@ async def crawl(plan, spider=Recorder, on=None, **settings):
         crawler.signals.connect(handler, getattr(signals, name))
     await crawler.crawl(plan=plan)
     return crawler.spider
+
+
+async def short_crawl(plan, spider=Recorder, on=None, **settings):
+    """`crawl`, which fails after half a minute, even if the crawl is too stuck to close."""
+    from twisted.internet import reactor
+
+    spiders, ended = [], Deferred()
+
+    def opened(spider):
+        spiders.append(spider)
+
+    def give_up():
+        ended.errback(AssertionError(f"the crawl did not end: {spiders[0].stats}"))
+        spiders[0].close_crawl()
+
+    def end(result):
+        if timer.active():
+            timer.cancel()
+            ended.callback(result)
+
+    timer = reactor.callLater(SHORT, give_up)
+    handlers = {"spider_opened": opened, **(on or {})}
+    Deferred.fromCoroutine(crawl(plan, spider, handlers, **settings)).addBoth(end)
+    return await ended
 
 
 async def fetch_once(page, timeout=None, **settings):
@@ -146,6 +185,14 @@ def messages(caplog, level):
     return [record.getMessage() for record in ours if record.levelname == level]
 
 
+def output_of(*arguments):
+    """What `scrapy-rfc9309` prints, on one line, for the default store."""
+    run = [sys.executable, "-m", "scrapy_rfc9309.explain", *arguments]
+    done = subprocess.run(run, capture_output=True, text=True, env={**os.environ, "COLUMNS": "200"})
+    assert "Traceback" not in done.stderr, done.stderr
+    return " ".join(done.stdout.split())
+
+
 def scrapy_command(*arguments, **settings):
     command = [sys.executable, "-m", "scrapy", *map(str, arguments)]
     for name, value in {**SETTINGS, **settings}.items():
@@ -155,7 +202,7 @@ def scrapy_command(*arguments, **settings):
 
 
 class Worker:
-    """A crawl in a process of its own."""
+    """A crawl in a process of its own. `tree` is a folder with another Scrapy or release."""
 
     def __init__(
         self,
@@ -165,6 +212,7 @@ class Worker:
         env=None,
         open_files=None,
         spider="worker_spider.py",
+        tree=None,
         **settings,
     ):
         self._events, self._log = folder / f"{name}.jsonl", folder / f"{name}.log"
@@ -176,19 +224,25 @@ class Worker:
         )
         if open_files:
             command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
+        path = os.pathsep.join(str(entry) for entry in (tree, ROOT) if entry)
+        env = {**os.environ, "PYTHONPATH": path, **(env or {})}
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, cwd=folder, stderr=log, env={**os.environ, **(env or {})}
-            )
+            self.process = subprocess.Popen(command, cwd=folder, stderr=log, env=env)
 
-    def finish(self):
-        assert self.process.wait(120) == 0, self.log
+    def finish(self, seconds=120):
+        # From Scrapy 2.20 on, a crawl that was lost to a site exits with 1.
+        code = self.process.wait(seconds)
+        assert code == 0 or (code == 1 and LOST.search(self.log)), self.log
         assert "Traceback" not in self.log, self.log
         return self
 
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def warnings(self):
+        return re.findall(r"\[scrapy_rfc9309\] WARNING: (.*)", self.log)
 
     def events(self, kind):
         lines = self._events.read_text().split("\n")[:-1]  # the last may be half written

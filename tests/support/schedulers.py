@@ -4,6 +4,7 @@ import pickle
 from collections import deque
 from pathlib import Path
 
+from scrapy import Request
 from scrapy.utils.request import request_from_dict
 
 
@@ -46,3 +47,29 @@ class Saving(EachUrlOnce):
     def close(self, reason):
         saved = [request.to_dict(spider=self.spider) for request in self.queue]
         self.file.write_bytes(pickle.dumps((saved, self.offered)))
+
+
+class Frontier:
+    """Forgets what it hands out, as scrapy-frontera does. What it is given stays in memory."""
+
+    def __init__(self):
+        self.given, self.taken = [], []
+
+    def open(self, spider):
+        self.urls = deque(spider.frontier_urls)
+        spider.frontier = self
+
+    def enqueue_request(self, request):
+        self.given.append(request)
+        return True
+
+    def next_request(self):
+        if self.given:
+            return self.given.pop()
+        if not self.urls:
+            return None
+        self.taken.append(self.urls.popleft())
+        return Request(self.taken[-1])
+
+    def has_pending_requests(self):
+        return bool(self.given or self.urls)

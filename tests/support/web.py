@@ -24,9 +24,11 @@ def reply(status=200, body=b"", headers=None, delay=0):
     def answer(handler):
         handler.server.closed.wait(delay)
         data = body.encode() if isinstance(body, str) else body
-        handler.send_response(status)
-        for name, value in {"Content-Length": len(data), **(headers or {})}.items():
-            handler.send_header(name, str(value))
+        handler.send_response_only(status)
+        usual = {"Date": handler.date_time_string(), "Content-Length": len(data)}
+        for name, values in {**usual, **(headers or {})}.items():
+            for value in values if isinstance(values, list) else [values]:
+                handler.send_header(name, str(value))
         handler.end_headers()
         handler.wfile.write(data)
 
@@ -52,6 +54,17 @@ def in_turn(*answers):
     """Give each answer once, and the last from then on."""
     left = list(answers)
     return lambda handler: respond(handler, left.pop(0) if len(left) > 1 else left[0])
+
+
+def at_first(seconds, answer, later="page"):
+    """Give `answer` for so long after the first request."""
+    started = []
+
+    def choose(handler):
+        started.append(time.monotonic())
+        respond(handler, answer if started[-1] < started[0] + seconds else later)
+
+    return choose
 
 
 def respond(handler, answer):

@@ -1,4 +1,7 @@
-"""The spider of a `Worker`: it writes what happens to it to a file."""
+"""The spider of a `Worker`: it writes what happens to it to a file.
+
+A page's `X-Links` header lists URLs to follow, and its `X-Files` those for the files pipeline.
+"""
 
 import json
 import sys
@@ -18,7 +21,10 @@ class WorkerSpider(Spider):
 
     async def start(self):
         for url in self.urls.split():
-            yield Request(url, self.page, errback=self.failed, meta={"asked": url}, priority=3)
+            yield self.request(url)
+
+    def request(self, url):
+        return Request(url, self.page, errback=self.failed, meta={"asked": url}, priority=3)
 
     def page(self, response):
         request = response.request
@@ -27,6 +33,9 @@ class WorkerSpider(Spider):
         self.note(
             "page", url=request.url, priority=request.priority, filtered=not request.dont_filter
         )
+        yield from map(self.request, response.headers.get("X-Links", b"").decode().split())
+        if files := response.headers.get("X-Files"):
+            yield {"file_urls": files.decode().split()}
 
     def failed(self, failure):
         self.note("failure", url=failure.request.url, error=type(failure.value).__name__)

@@ -1,0 +1,96 @@
+"""Whatever fails around a waiting request, it is sent once, recorded, or kept for a resume."""
+
+import resource
+
+import pytest
+from pytest_twisted import ensureDeferred
+from scrapy import Request
+
+from scrapy_rfc9309 import RobotsUnreachable
+from tests.support.crawls import FILES, RULES, SHORT, Recorder, output_of, short_crawl, until
+from tests.support.web import wait_until
+
+# With this TTL, a crawl finds the copy of the one before it expired.
+OUTAGE = {"RFC9309_TTL": 0.05, "RFC9309_HOLD_TIMEOUT": 0.5, "RFC9309_RETRY_DELAY": 0.1}
+
+
+async def known_site_that_is_down(site):
+    web = site(RULES)
+    await short_crawl([web.url("/before")], **OUTAGE)
+    web.robots = 503
+    web.hits.clear()
+    return web
+
+
+@ensureDeferred
+async def test_a_media_file_that_is_given_up_leaves_the_pages_for_the_resume(site):
+    web = await known_site_that_is_down(site)
+
+    class WithFile(Recorder):
+        def parse(self, response):
+            yield {"file_urls": [web.url("/file")]}
+
+    plan = [Request("data:,"), *web.urls(20)]
+    first = await short_crawl(plan, WithFile, JOBDIR="job", **FILES, **OUTAGE)
+    assert [(cause, d.url) for cause, d in first.skips] == [("unreachable", web.url("/file"))]
+    assert (first.failures, first.stats["finish_reason"]) == ([], "robotstxt_unreachable")
+
+    web.robots = RULES
+    await short_crawl([], JOBDIR="job")
+    assert sorted(map(web.url, web.pages)) == sorted(web.urls(20))
+
+
+@ensureDeferred
+async def test_scrapy_clouds_temporary_jobdir_keeps_nothing_for_a_resume(site, monkeypatch):
+    web = await known_site_that_is_down(site)
+    monkeypatch.setenv("SHUB_JOBKEY", "123/4/5")
+    spider = await short_crawl(web.urls(5), JOBDIR="jobdata-x", **OUTAGE)
+    assert spider.errors == [RobotsUnreachable] * 5
+    assert spider.stats["finish_reason"] == "robotstxt_unreachable"
+    assert sorted(output_of("skipped", "--cause", "unreachable", "--urls").split()) == web.urls(5)
+
+
+@ensureDeferred
+async def test_what_waits_when_a_scrapy_cloud_job_is_cancelled_is_recorded(site, monkeypatch):
+    web = site(503)
+    monkeypatch.setenv("SHUB_JOBKEY", "123/4/5")
+
+    class Cancelled(Recorder):
+        async def start(self):
+            async for request in super().start():
+                yield request
+            await until(lambda: self.stats.get("robotstxt/waiting") == 5)
+            self.close_crawl()
+
+    spider = await short_crawl(web.urls(5), Cancelled, JOBDIR="jobdata-x")
+    assert sorted((c, d.url) for c, d in spider.skips) == [("closed", url) for url in web.urls(5)]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_disk_that_fills_while_requests_wait_loses_and_doubles_none(site, worker):
+    web = site(RULES + "Crawl-delay: 0.1")
+    run = worker(web.urls(30), JOBDIR="job", LOG_LEVEL="ERROR")
+    wait_until(lambda: len(web.pages) >= 3, SHORT)
+    # Scrapy's queue is smaller than this. SQLite's logs are larger, so all their writes fail.
+    before = resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (30_000, before[1]))
+    wait_until(lambda: len(web.pages) >= 20, SHORT)
+    resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, before)
+    assert run.process.wait(SHORT) == 0
+    assert sorted(map(web.url, web.pages)) == sorted(web.urls(30))
+
+
+def test_a_redis_user_without_the_time_command_loses_and_doubles_none(
+    site, worker, fleet, redis_server
+):
+    categories = ["+@read", "+@write", "+@connection", "+@scripting", "+@transaction"]
+    redis_server.client.execute_command("ACL", "SETUSER", "jo", "on", ">secret", "~*", *categories)
+    url = redis_server.url.replace("//", "//jo:secret@")
+    web = site(RULES + "Crawl-delay: 0.1")
+    settings = {**fleet, "REDIS_URL": url, "RFC9309_STORE": url}
+    run = worker(web.urls(12), **settings).finish(SHORT)
+    assert sorted(map(web.url, web.pages)) == sorted(web.urls(12))
+    assert min(web.gaps) >= 0.1
+    assert redis_server.client.keys("worker:requests*") == []
+
+    assert "ERROR" not in run.log

@@ -1,0 +1,53 @@
+"""A paced site's turns, when its delay changes and when several crawls want them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from pytest_twisted import ensureDeferred
+from twisted.internet.defer import Deferred, gatherResults
+
+from tests.support.crawls import RULES, Recorder, short_crawl, until
+
+
+def set_delay(web, seconds):
+    Path("sites.json").write_text(json.dumps({web.origin: {"delay": seconds}}))
+
+
+@ensureDeferred
+async def test_a_lowered_delay_ends_the_running_gap(site, store_url):
+    web = site(RULES)
+    set_delay(web, 500)
+
+    class Lowering(Recorder):
+        async def start(self):
+            async for request in super().start():
+                yield request
+            await until(lambda: self.responses and self.stats.get("robotstxt/waiting") == 2)
+            set_delay(web, 0.5)
+
+    await short_crawl(web.urls(3), Lowering, RFC9309_SITES="sites.json", RFC9309_STORE=store_url)
+    assert len(web.pages) == 3
+    assert min(web.gaps) >= 0.5
+
+
+@pytest.mark.parametrize("delay", [0.5, 0])
+@ensureDeferred
+async def test_the_next_crawl_keeps_its_own_delay_and_not_the_old_one(site, store_url, delay):
+    web = site(RULES)
+    for path, seconds in [("/first", 500), ("/second", delay)]:
+        set_delay(web, seconds)
+        await short_crawl([web.url(path)], RFC9309_SITES="sites.json", RFC9309_STORE=store_url)
+    assert web.pages == ["/first", "/second"]
+    assert web.gaps[0] >= delay
+
+
+@ensureDeferred
+async def test_two_crawlers_in_one_process_share_the_turns(site, store_url):
+    web = site(RULES + "Crawl-delay: 0.15")
+    crawls = [short_crawl(web.urls(10, f"/{name}"), RFC9309_STORE=store_url) for name in "ab"]
+    await gatherResults(map(Deferred.fromCoroutine, crawls), consumeErrors=True)
+    assert len(web.pages) == len(set(web.pages)) == 20
+    assert min(web.gaps) >= 0.15
+    first_half = [path[1] for path in web.pages[:10]]
+    assert min(map(first_half.count, "ab")) >= 2, web.pages
