@@ -34,3 +34,17 @@ def behind_cookie(answer):
 def behind_login(answer):
     """For jo, with the password `secret`."""
     return only_if(lambda headers: headers["Authorization"] == "Basic am86c2VjcmV0", answer, 401)
+
+
+def challenge(status=403):
+    """Cloudflare's."""
+    return reply(status, "<html>Just a moment...</html>", {"cf-mitigated": "challenge"})
+
+
+def waf_challenge(status=202, action="challenge"):
+    """AWS WAF's: a 202 for a challenge, and a 405 for a captcha."""
+    return reply(status, headers={"x-amzn-waf-action": action})
+
+
+def too_many(retry_after, status=429):
+    return reply(status, headers={"Retry-After": retry_after})
