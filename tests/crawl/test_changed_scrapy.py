@@ -1,10 +1,12 @@
 """Scrapys that differ from the installed one."""
 
+import time
+
 import pytest
 
 from tests.support.crawls import FILES, RULES, SHORT
 from tests.support.trees import scrapy_with_renamed
-from tests.support.web import in_turn, reply, wait_until
+from tests.support.web import in_turn, reply, respond, wait_until
 
 
 @pytest.mark.parametrize("name", ["_slot", "nextcall", "lastseen", "_get_slot", "_get_handler"])
@@ -43,3 +45,61 @@ def test_files_that_wait_for_a_paced_site_slow_no_other_site(site, worker, reque
     worker([healthy.url("/"), *shop.urls(200)], tree=tree, **FILES)
     wait_until(lambda: len(healthy.pages) == 101, SHORT)
     assert len(files.pages) == 1
+
+
+@pytest.mark.parametrize("preview", ["like-2.20", "throttling"])
+def test_a_refusing_site_is_spared_and_kept_for_a_resume(site, worker, previews, preview):
+    web, settings = site(RULES, page=503), {"JOBDIR": "job", "tree": previews / preview}
+    impatient = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 0.3}
+    first = worker(web.urls(60), **settings, **impatient).finish(SHORT)
+    assert (first.stats["finish_reason"], first.events("failure")) == ("site_refusing", [])
+    assert len(web.pages) <= 50
+
+    web.page = "page"
+    assert len(worker(**settings, **impatient).finish(SHORT).events("page")) == 60
+
+
+def test_scrapys_own_backing_off_does_not_double_a_pause(site, worker, previews):
+    web = site(RULES, page=in_turn(reply(429, headers={"Retry-After": 3}), "page"))
+    run = worker([web.url()], tree=previews / "throttling").finish(SHORT)
+    assert len(run.events("page")) == 1
+    assert 3 <= web.gaps[0] < 6
+
+
+def test_robots_txt_goes_through_the_pages_named_handler(site, worker, previews):
+    web = site(RULES)
+    worker(
+        [web.url(), web.url("/private")],
+        tree=previews / "like-2.20",
+        DOWNLOAD_HANDLERS_BY_NAME={"marking": "tests.support.marking_handler.MarkingHandler"},
+        WORKER_META={"download_handler": "marking"},
+    ).finish(SHORT)
+    received = [(hit.path, hit.headers["X-Handler"]) for hit in web.hits]
+    assert received == [("/robots.txt", "marking"), ("/page", "marking")]
+
+
+def test_robots_txt_gets_the_pages_proxy_headers(site, worker, previews):
+    proxy = site(RULES)
+    meta = {"proxy": proxy.origin, "proxy_headers": {"X-Country": "no"}}
+    worker(["http://shop.example/"], tree=previews / "like-2.20", WORKER_META=meta).finish(SHORT)
+    assert [hit.headers["X-Country"] for hit in proxy.hits] == ["no", "no"]
+
+
+def test_the_users_limit_on_connections_holds_for_robots_txt(site, worker, previews):
+    running, at_once = [], []
+
+    def robots(handler):
+        running.append(handler)
+        at_once.append(len(running))
+        time.sleep(0.2)
+        running.remove(handler)
+        respond(handler, RULES)
+
+    sites = [site(robots) for _ in range(8)]
+    run = worker(
+        [web.url() for web in sites],
+        tree=previews / "like-2.20",
+        DOWNLOAD_HANDLERS={"http": "scrapy.core.downloader.handlers._httpx.HttpxDownloadHandler"},
+        CONCURRENT_CONNECTIONS_PER_HANDLER=2,
+    ).finish(SHORT)
+    assert (len(run.events("page")), max(at_once)) == (8, 2)

@@ -275,6 +275,18 @@ async def test_one_page_that_always_answers_429_costs_no_other(site, priority):
     assert [failure.request.url for failure in spider.failures] == [web.url("/never")]
 
 
+@pytest.mark.parametrize("status", [429, 503])
+@ensureDeferred
+async def test_a_refusal_that_the_http_cache_has_kept_does_not_keep_the_crawl_open(site, status):
+    web = site(RULES, page=in_turn(*[status] * 12, "page"))
+    settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(Path("cache").absolute())}
+    for _ in range(2):
+        spider = await short_crawl(web.urls(20), RFC9309_RETRY_DELAY=0.02, **settings)
+        assert len(spider.responses) + len(spider.failures) == 20
+        assert len(spider.responses) >= 8
+    assert spider.stats.get("robotstxt/pause_count", 0) == 0  # a replay asks the site nothing
+
+
 @pytest.mark.parametrize("status", [401, 402, 403, 404, 500])
 @ensureDeferred
 async def test_other_errors_pause_nothing(site, status):

@@ -1,10 +1,13 @@
-"""Other Scrapys, as folders for a `Worker`'s `tree`."""
+"""Other Scrapys and earlier releases, as folders for a `Worker`'s `tree`."""
 
 import re
 import shutil
+import subprocess
 import tarfile
+from io import BytesIO
 from pathlib import Path
 
+import pytest
 import scrapy
 
 from tests.support.data import data_file
@@ -12,6 +15,16 @@ from tests.support.data import data_file
 
 def unpack_previews(folder):
     with tarfile.open(data_file("scrapy-previews.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def unpack_release(commit, folder):
+    command = ["git", "-C", Path(__file__).parents[2], "archive", commit, "scrapy_rfc9309"]
+    archived = subprocess.run(command, capture_output=True)
+    if archived.returncode:
+        pytest.skip(f"needs a clone whose history has {commit}")
+    with tarfile.open(fileobj=BytesIO(archived.stdout)) as archive:
         archive.extractall(folder, filter="data")
     return folder
 

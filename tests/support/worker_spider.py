@@ -24,7 +24,8 @@ class WorkerSpider(Spider):
             yield self.request(url)
 
     def request(self, url):
-        return Request(url, self.page, errback=self.failed, meta={"asked": url}, priority=3)
+        meta = {"asked": url, **self.settings.getdict("WORKER_META")}
+        return Request(url, self.page, errback=self.failed, meta=meta, priority=3)
 
     def page(self, response):
         request = response.request
