@@ -13,6 +13,7 @@ BENCHMARKS = {
     "one-origin": crawl.run_one_origin,
     "many-origins": crawl.run_many_origins,
     "queued-hosts": crawl.run_queued_hosts,
+    "wildcards": crawl.run_wildcards,
     "mix": partial(crawl_mix.run, redis=False),
     "mix-redis": partial(crawl_mix.run, redis=True),
     "backlog": crawl_backlog.run,

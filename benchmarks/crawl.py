@@ -6,8 +6,13 @@ one core in short turns. CPU is the whole process's, and memory its peak residen
 
 With many hosts queued, each has one page, which so bears the cost of one robots.txt too. Choosing
 a host costs Scrapy less as the queue empties, so only the first tenth of the pages is measured.
+
+A file of 500 KiB of wildcards makes matching most of a crawl's work, so a delay would multiply its
+CPU if a request that waits were matched again. Both sides of that row are ours.
 """
 
+import string
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -85,6 +90,23 @@ def run_queued_hosts(source: Path | None, size: float) -> None:
     times = [f"{seconds * 1000:.1f} ms" for seconds in (ours, theirs)]
     print_table(
         [HEAD, [f"CPU a page, {hosts:,} hosts queued", *times, *against(0.5, ours / theirs)]]
+    )
+
+
+def run_wildcards(source: Path | None, size: float) -> None:
+    # Their pieces are too short to index, so each rule is tried for each URL.
+    words = product(string.ascii_lowercase, repeat=3)
+    rules = "".join(f"Disallow: /*{'*'.join(word)}*/*/*/*.js\n" for word in words)
+    rules = rules[: rules.rindex("\n", 0, 500 * 1024 - 100)]
+    pages = round(1000 * size)
+    with proxy_for([f"User-agent: *\nCrawl-delay: 0.001\n{rules}".encode()]) as proxy:
+        sides = crawl_all(proxy, [OURS, {**OURS, "RFC9309_OBEY_CRAWL_DELAY": False}], 1, pages)
+    cells = cpu_cells(*([side] for side in sides), target=1.25)
+    print_table(
+        [
+            ["Work", "With a delay", "Without", *HEAD[3:]],
+            [f"CPU, {pages:,} pages under 500 KiB of wildcards", *cells],
+        ]
     )
 
 

@@ -1,43 +1,51 @@
-"""500,000 requests that wait for one slow origin, under JOBDIR.
+"""Getting past the requests that wait for one slow origin, under JOBDIR.
 
-The origin has a Crawl-delay of 1 s, which Scrapy's side is given as DOWNLOAD_DELAY. All requests
-pass the duplicate filter into Scrapy's disk queue. Our side then moves each to its own queue on
-disk, where so many stay at the close. Both close at the first page after that, and must keep every
-request that they did not send. Memory is the process's peak resident size, the close included.
-Times are on the clock, and the sides run one after the other.
+The origin has a Crawl-delay of 1 s, which Scrapy's side is given as the delay of its download slot.
+Its requests pass the duplicate filter into Scrapy's disk queue, and 100 pages of a healthy origin
+follow them. Both sides close when those have come, and must keep every request that they did not
+send. CPU and memory are the whole process's, the close included. If the cost is linear, the ratio
+is the same at each size.
 """
 
 from pathlib import Path
 
-from benchmarks.crawl_runs import BUILT_IN, HEAD, OURS, against, crawl_alone, require
+from benchmarks.crawl_runs import BUILT_IN, HEAD, OURS, against, crawl_in_turns, require
 from benchmarks.crawl_server import proxy_for
 from benchmarks.measure import print_table
 
-# A close waits for the requests in the downloader, which would be one second for each.
-SHARED = {"JOBDIR": "job", "CONCURRENT_REQUESTS": 1}
+COUNTS = (21_000, 100_000, 500_000)
+HEALTHY = 100
+SIDES = [
+    {**OURS, "JOBDIR": "job"},
+    {**BUILT_IN, "JOBDIR": "job", "DOWNLOAD_SLOTS": {"site0.example": {"delay": 1}}},
+]
 
 
 def run(source: Path | None, size: float) -> None:
-    count = round(500_000 * size)
-    with proxy_for([b"User-agent: *\nCrawl-delay: 1"]) as proxy:
-        job = {"spider": "backlog", "proxy": proxy, "count": count}
-        ours = crawl_alone({**OURS, **SHARED}, sets_aside=True, **job)
-        theirs = crawl_alone({**BUILT_IN, **SHARED, "DOWNLOAD_DELAY": 1}, sets_aside=False, **job)
-    for side in (ours, theirs):
-        require(side["pages"] + side["kept"] == count, "A crawl lost requests", side)
-
-    def both(figure: str, unit: str) -> list[str]:
-        return [f"{side[figure]:.0f} {unit}" for side in (ours, theirs)]
-
-    print_table(
+    rows, counts, our_cpu = [HEAD], [round(count * size) for count in COUNTS], []
+    with proxy_for([b"User-agent: *\nCrawl-delay: 1", b""]) as proxy:
+        for count in counts:
+            job = {"spider": "backlog", "proxy": proxy, "count": count, "healthy": HEALTHY}
+            ours, theirs = sides = crawl_in_turns(SIDES, **job)
+            is_whole = all(side["pages"] + side["kept"] == count + HEALTHY for side in sides)
+            require(is_whole, "A crawl lost requests", sides)
+            our_cpu.append(ours["cpu"])
+            rows.append(
+                [
+                    f"CPU to get past {count:,} paced requests under JOBDIR",
+                    *(f"{side['cpu']:.1f} s" for side in sides),
+                    *against(2, ours["cpu"] / theirs["cpu"]),
+                ]
+            )
+    rows.append(
         [
-            HEAD,
-            [
-                f"Memory, {count:,} waiting requests under JOBDIR",
-                *both("memory", "MB"),
-                *against(1.1, ours["memory"] / theirs["memory"]),
-            ],
-            ["Time to queue them, and to set them aside", *both("queueing", "s"), "", ""],
-            ["Time to close", *both("closing", "s"), "", ""],
+            f"Memory with {counts[-1]:,} of them",
+            *(f"{side['memory']:.0f} MB" for side in sides),
+            *against(1.1, ours["memory"] / theirs["memory"]),
         ]
     )
+    print_table(rows)
+    for step in (1, 2):
+        each = (our_cpu[step] - our_cpu[step - 1]) / (counts[step] - counts[step - 1])
+        print(f"Our CPU a request, {counts[step - 1]:,} to {counts[step]:,}: {each * 1000:.2f} ms")
+    print()

@@ -1,14 +1,12 @@
 """One measured crawl, in a process of its own. Reads its job and prints its figures, as JSON."""
 
-import asyncio
 import gc
 import json
-import sqlite3
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 
+from queuelib import LifoDiskQueue
 from scrapy import Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.exceptions import CloseSpider
@@ -173,39 +171,26 @@ class Mix(Measured):
 
 
 class Backlog(Measured):
-    """Queues `count` pages of one slow origin, and closes once they are where they will wait."""
+    """Queues `count` pages of a slow origin, then `healthy` of another, and closes after those."""
 
     name = "backlog"
-    is_ready = False
-    close_began = None
 
     async def start(self):
-        stats, began = self.crawler.stats, time.monotonic()
+        self.missing = {page_url(1, page) for page in range(self.healthy)}
         self.queue_all(page_url(0, page) for page in range(self.count))
-        while self.sets_aside and stats.get_value("scheduler/dequeued", 0) < self.count:
-            await asyncio.sleep(0.1)
-        self.queueing, self.is_ready = time.monotonic() - began, True
+        self.queue_all(sorted(self.missing))
         return
         yield
 
     def parse(self, response):
         super().parse(response)
-        if self.is_ready and not self.close_began:
-            self.close_began = time.monotonic()
+        if self.missing == {response.url}:
             raise CloseSpider
+        self.missing.discard(response.url)
 
     def figures(self):
-        stats = self.crawler.stats
-        left = stats.get_value("scheduler/enqueued") - stats.get_value("scheduler/dequeued")
-        left += stats.get_value("robotstxt/requeued", 0)
-        if (ours := Path(self.settings["JOBDIR"], "rfc9309-waiting.sqlite3")).exists():
-            with closing(sqlite3.connect(ours)) as db:
-                left += db.execute("SELECT count(*) FROM waiting").fetchone()[0]
-        return {
-            "queueing": self.queueing,
-            "closing": time.monotonic() - self.close_began,
-            "kept": left,
-        }
+        files = Path(self.settings["JOBDIR"], "requests.queue").glob("*/*")
+        return {"kept": sum(len(LifoDiskQueue(path)) for path in files)}
 
 
 def main() -> None:
