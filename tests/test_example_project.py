@@ -18,7 +18,10 @@ def run(tmp_path):
 
 def test_the_demo_prints_each_skip_with_its_line_and_writes_a_report(run, tmp_path):
     output = re.sub(r"http://127\.0\.0\.1:\d+", "", run("demo.crawl"))
-    assert sorted(re.findall(r"(?m)^skipped  (.*)", output)) == [
+    before, _, refusing = output.partition("answers 429")
+    assert sorted(re.findall(r"(?m)^skipped  (/\d)  .*429", refusing)) == ["/1", "/2", "/3", "/4"]
+    assert 6 <= int(re.search(r"It refused (\d+) requests", refusing)[1]) <= 8
+    assert sorted(re.findall(r"(?m)^skipped  (.*)", before)) == [
         "/  /robots.txt is unreachable (HTTP 503)",
         "/art/sunrise  The site refuses this use of /art/sunrise: "
         'line 2 "Content-Usage: /art/ train-ai=n" (Content-Usage in robots.txt)',

@@ -1,10 +1,11 @@
-"""`make demo`: a dry run, a real crawl and one with a purpose; then `why`, and the report."""
+"""`make demo`: a dry run, a real crawl, a purpose and a refusing site; `why` and the report."""
 
 import json
 import re
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from demo.web import Site
@@ -42,19 +43,19 @@ def remember_an_outage(origin):
     store.close()
 
 
-def run(title, module, *arguments, status=0):
+def run(title, module, *arguments, statuses=(0,)):
     print(f"\n== {title}\n", flush=True)
-    if subprocess.call([sys.executable, "-m", module, *arguments]) != status:
+    if subprocess.call([sys.executable, "-m", module, *arguments]) not in statuses:
         sys.exit(f"That failed. The crawl's log is example_project/{LOG_FILE}")
 
 
 def explain(*arguments, status=0):
     arguments = (*arguments, "--store", STORE)
     title = f"In example_project/: scrapy-rfc9309 {' '.join(arguments)}"
-    run(title, "scrapy_rfc9309.explain", *arguments, status=status)
+    run(title, "scrapy_rfc9309.explain", *arguments, statuses=[status])
 
 
-def crawl(title, spider, site, *options, **settings):
+def crawl(title, spider, site, *options, statuses=(0,), **settings):
     settings = {"RFC9309_STORE": STORE, "AUTOTHROTTLE_ENABLED": False, **settings}
     for name, value in settings.items():
         options += ("-s", f"{name}={value}")
@@ -68,6 +69,7 @@ def crawl(title, spider, site, *options, **settings):
         "--logfile",
         LOG_FILE,
         *options,
+        statuses=statuses,
     )
 
 
@@ -102,6 +104,21 @@ def crawl_with_a_purpose():
     print(*(f"kept     {url}" for url in kept), sep="\n")
 
 
+def crawl_a_refusing_site():
+    busy = Site(404, ["/1", "/2", "/3", "/4"], refusal=429)
+    crawl(
+        "A site that answers 429 after one page (its first pause is 0.02 s here, 5 s by default)",
+        *("links", busy),
+        statuses=(0, 1),  # from Scrapy 2.20 on, a crawl that is lost exits with 1
+        CONCURRENT_REQUESTS=1,
+        RFC9309_RETRY_DELAY=0.02,
+        RFC9309_HOLD_TIMEOUT=0.5,
+    )
+    times = [at for at, _ in busy.received[2:]]
+    gaps = ", ".join(f"{later - earlier:.2f}" for earlier, later in pairwise(times))
+    print(f"It refused {len(times)} requests. The seconds between them were {gaps}.")
+
+
 def main():
     blog = Site(404, ["/", "/private/anything-goes"])
     down = Site(503, ["/"])
@@ -130,6 +147,7 @@ def main():
     crawl(title, "links", shop, RFC9309_HOLD_TIMEOUT=3)
     show_received(sites)
     crawl_with_a_purpose()
+    crawl_a_refusing_site()
 
     explain("why", f"{shop.origin}/private/orders", status=1)  # 1: it was skipped
     explain("report", "--html", "report.html")

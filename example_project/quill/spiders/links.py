@@ -4,7 +4,7 @@ import scrapy
 from scrapy.http import HtmlResponse
 from scrapy.linkextractors import LinkExtractor
 
-from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, UsageRefused
+from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, SiteRefusing, UsageRefused
 
 
 class LinksSpider(scrapy.Spider):
@@ -34,7 +34,7 @@ class LinksSpider(scrapy.Spider):
             rule = decision.verdict.rule
             # !r, because the text is the site's and this is your terminal.
             print(f"skipped  {decision.url}  line {rule.line} {rule.text!r} ({decision.basis})")
-        elif failure.check(RobotsUnreachable, UsageRefused):
+        elif failure.check(RobotsUnreachable, SiteRefusing, UsageRefused):
             print(f"skipped  {failure.value.decision.url}  {failure.value}")
         else:
             self.logger.warning("%s failed: %r", failure.request, failure.value)
