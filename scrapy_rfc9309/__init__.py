@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         RobotsDisallowed,
         RobotsUnreachable,
         SiteBlocked,
+        SiteRefusing,
         UsageRefused,
     )
     from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
@@ -51,6 +52,7 @@ __all__ = [
     "RobotsUnreachable",
     "Rule",
     "SiteBlocked",
+    "SiteRefusing",
     "Statement",
     "UsageMiddleware",
     "UsageRefused",
@@ -71,6 +73,7 @@ _CRAWL_MODULES = {
     "RobotsTxtMiddleware": "middleware",
     "RobotsUnreachable": "exceptions",
     "SiteBlocked": "exceptions",
+    "SiteRefusing": "exceptions",
     "UsageRefused": "exceptions",
     "UsageMiddleware": "spider_middleware",
     "decision_of": "proof",

@@ -13,7 +13,8 @@ from scrapy_rfc9309.crawl.config import is_dry_run, obeys_nofollow
 from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
 from scrapy_rfc9309.crawl.set_up import USAGE_MIDDLEWARE
 from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
-from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
+from scrapy_rfc9309.crawl.waiting.priority_queue import OriginPriorityQueue
+from scrapy_rfc9309.crawl.waiting.start import StartMiddleware
 
 
 class Addon:
@@ -33,7 +34,8 @@ class Addon:
             for key in {*built_in, global_object_name(BuiltInMiddleware)}:
                 _put(middlewares, key, None)
             if settings.getbool("ROBOTSTXT_OBEY"):
-                _speed_up_priority_queue(settings)
+                _set_priority_queue(settings)
+                _put(settings["SPIDER_MIDDLEWARES"], global_object_name(StartMiddleware), 5)
         if not ours:
             _put(middlewares, "scrapy_rfc9309.RobotsTxtMiddleware", position)
         if settings.get("RFC9309_PURPOSE") or obeys_nofollow(settings):
@@ -45,12 +47,12 @@ def _add_usage_middleware(middlewares: BaseSettings) -> None:
         _put(middlewares, USAGE_MIDDLEWARE, 10)  # last in line, to see what others add as well
 
 
-def _speed_up_priority_queue(settings: Settings) -> None:
+def _set_priority_queue(settings: Settings) -> None:
     name = "SCHEDULER_PRIORITY_QUEUE"
     is_left_alone = settings.getpriority(name) == SETTINGS_PRIORITIES["default"]
     if is_left_alone and load_object(settings[name]) is DownloaderAwarePriorityQueue:
         # As a default, so that it gives way to whatever is set later.
-        settings.set(name, global_object_name(RotatingPriorityQueue), "default")
+        settings.set(name, global_object_name(OriginPriorityQueue), "default")
 
 
 def _put(components: BaseSettings, key: Any, position: int | None) -> None:

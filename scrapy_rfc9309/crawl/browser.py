@@ -10,7 +10,7 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from scrapy_rfc9309.crawl.engine import FETCH_KEY
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
 
 _HANDLERS = "playwright_page_event_handlers"
 # Either will do. scrapy-playwright takes one handler for each, and the user's come first.

@@ -42,6 +42,16 @@ class RobotsUnreachable(_Refusal):
         super().__init__(decision, f"{decision.robots_url} is unreachable ({failure(decision)})")
 
 
+class SiteRefusing(_Refusal):
+    """The site went on refusing its pages, and its requests were given up."""
+
+    def __init__(self, decision: Decision) -> None:
+        origin = decision.robots_url.removesuffix("/robots.txt")
+        super().__init__(
+            decision, f"{origin} goes on refusing ({printable(decision.answer or '')})"
+        )
+
+
 class SiteBlocked(_Refusal):
     """RFC9309_SITES blocks the site."""
 
@@ -64,6 +74,7 @@ class UsageRefused(_Refusal):
 def refusal_for(cause: Cause, decision: Decision) -> IgnoreRequest:
     kinds: dict[Cause, Callable[[Decision], IgnoreRequest]] = {
         "unreachable": RobotsUnreachable,
+        "refusing": SiteRefusing,
         "blocked": SiteBlocked,
         "usage": UsageRefused,
     }

@@ -10,15 +10,15 @@ from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 class HttpCache:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._enabled = crawler.settings.getbool("HTTPCACHE_ENABLED")
-        self.is_replay = self._enabled and crawler.settings.getbool("HTTPCACHE_IGNORE_MISSING")
+        self.is_on = crawler.settings.getbool("HTTPCACHE_ENABLED")
+        self.is_replay = self.is_on and crawler.settings.getbool("HTTPCACHE_IGNORE_MISSING")
 
     @cached_property
     def _middleware(self) -> HttpCacheMiddleware | None:
         return self._crawler.get_downloader_middleware(HttpCacheMiddleware)
 
     def will_answer_or_drop(self, request: Request) -> bool:
-        cache = self._middleware if self._enabled else None
+        cache = self._middleware
         if cache is None or request.meta.get("dont_cache"):
             return False
         request = request.copy()  # the policy adds headers to what it is shown

@@ -2,17 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Executor
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 from scrapy.utils.asyncio import call_later, is_asyncio_available
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredSemaphore
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 T = TypeVar("T")
+
+OWN_FAULT = "A fault in scrapy-rfc9309"
 
 
 class Latch:
@@ -53,16 +56,43 @@ async def sleep(seconds: float) -> None:
     await Latch().wait(seconds)
 
 
+class Places:
+    """Limits how many may do a thing at once, for any number of things."""
+
+    def __init__(self) -> None:
+        self._in_use: dict[object, DeferredSemaphore] = {}
+
+    @asynccontextmanager
+    async def one_of(self, size: int, thing: object) -> AsyncIterator[None]:
+        places = self._in_use.get(thing) or self._in_use.setdefault(thing, DeferredSemaphore(size))
+        if not (granted := places.acquire()).called:
+            await maybe_deferred_to_future(granted)
+            await sleep(0)  # not from inside the last holder's call
+        try:
+            yield
+        finally:
+            places.release()
+            if places.tokens == size:
+                del self._in_use[thing]
+
+
+@contextmanager
+def own_faults() -> Iterator[None]:
+    """For work whose failure must not end what comes after it."""
+    try:
+        yield
+    except Exception:
+        logger.exception("%s. The crawl goes on.", OWN_FAULT)
+
+
 def spawn(work: Coroutine[Any, Any, object]) -> None:
     """Run `work` later, and never from inside the caller."""
 
     async def logged() -> None:
-        try:
+        with own_faults():
             if not is_asyncio_available():
                 await sleep(0)
             await work
-        except Exception:
-            logger.exception("Error in a background task")
 
     deferred_from_coro(logged())
 

@@ -1,25 +1,24 @@
-"""The downloader middleware: the last check before the wire."""
+"""The downloader middleware, where each request is decided on."""
 
-from typing import NoReturn
+import time
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 
 from scrapy_rfc9309.crawl import proof
 from scrapy_rfc9309.crawl.browser import Documents
 from scrapy_rfc9309.crawl.config import Config, is_switched_on
-from scrapy_rfc9309.crawl.engine import FETCH_KEY, Recalled
 from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, refusal_for
 from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
-from scrapy_rfc9309.crawl.recording.skips import cause_of
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
+from scrapy_rfc9309.crawl.sending import Recalled
 from scrapy_rfc9309.crawl.set_up import check_set_up
-from scrapy_rfc9309.crawl.visit import REDIRECTED_KEY, Visit
-from scrapy_rfc9309.crawl.waiting.wait import Wait
-from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.origins.snapshot import Case
+from scrapy_rfc9309.crawl.waiting.lobby import Stay
+from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
 
 
 class RobotsTxtMiddleware:
@@ -38,85 +37,91 @@ class RobotsTxtMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> Request | None:
-        parts = self._parts
-        visit = parts.judge.visit(request)
-        if visit and (wait := parts.gate.wait_for(visit)):
-            if not (parts.scheduler and parts.scheduler.is_unchecked(request)):
-                await self._wait_here(visit, wait, request)
-            elif wait := await parts.lobby.wait_briefly(request, wait):
-                parts.scheduler.expect_back(visit, wait)
+        parts, driver = self._parts, self._parts.driver
+        scheduler = (
+            parts.scheduler if parts.scheduler and parts.scheduler.hands_on(request) else None
+        )
+        is_awaited = not scheduler and driver.under_way.enter(request)
+        if ask := driver.ask_of(request):
+            status = driver.status(ask)
+            if isinstance(status, Wait):
+                stay = self._stay(ask, is_scheduled=bool(scheduler), is_awaited=is_awaited)
+                status = await parts.lobby.wait(ask, status, stay)
+            if scheduler and isinstance(status, Wait):
+                driver.under_way.leave(request)
+                scheduler.expect_back(request)
                 return request
-            visit = parts.judge.visit(request)  # its site's rule may have changed meanwhile
-        if visit:
-            self._enforce(visit, await self._case(visit), request)
+            self._enforce(ask, status, request)
         else:
             proof.cases.pop(request, None)
-        if parts.scheduler:
-            parts.scheduler.note_passed(request)
-        if FETCH_KEY not in request.meta:
-            parts.holds.note_page()
+        driver.under_way.pass_on(request)
+        if FETCH_KEY not in request.meta and not (ask and ask.origin.pages.pause(time.time())):
+            driver.activity.note_page(time.time())
         return None
 
-    async def _wait_here(self, visit: Visit, wait: Wait, in_downloader: Request) -> None:
-        parts = self._parts
-        with parts.engine.uncounted(in_downloader):
-            cut_short = await parts.lobby.wait_out(visit.request, wait)
-        if cut_short and cut_short.reason != "outage" and not parts.dry_run:
-            if not visit.is_our_own:
-                parts.skips.add(visit.request, parts.judge.case(visit).decide(), "closed")
+    def _stay(self, ask: Ask, *, is_scheduled: bool, is_awaited: bool) -> Stay:
+        if is_scheduled:
+            return "turn" if ask.request in self._parts.driver.under_way.had_turn else "moment"
+        if is_awaited or ask.is_own:
+            return "first"
+        return "row" if self._is_direct(ask.request) else "slot"
+
+    def _is_direct(self, request: Request) -> bool:
+        """Whether it comes from a media pipeline or `engine.download_async`."""
+        if scheduler := self._parts.scheduler:
+            return not scheduler.has_handed_out(request)
+        return request.callback is NO_CALLBACK
+
+    def _enforce(self, ask: Ask, status: Status, in_downloader: Request) -> None:
+        parts, request, origin = self._parts, ask.request, ask.origin
+        is_recorded = FETCH_KEY not in request.meta
+        if isinstance(status, Wait):
+            if is_recorded and not parts.dry_run:
+                parts.skips.add(request, origin.case(ask).decide(), "closed")
             raise IgnoreRequest("The crawl closed while the request waited for its origin")
-
-    async def _case(self, visit: Visit) -> Case:
-        if self._parts.gate.is_replayed(visit):
-            return await self._parts.judge.case_in_replay(visit)
-        return self._parts.judge.case(visit)
-
-    def _enforce(self, visit: Visit, case: Case, in_downloader: Request) -> None:
-        parts = self._parts
-        if parts.dry_run and not (visit.is_blocked or visit.is_our_own):
-            gap = 0.0 if visit.redirected_from else parts.judge.gap(visit)[0]
-            parts.dry_run.note_request(visit.request, case, gap)
-        elif not case.is_allowed():
-            self._refuse(visit, case.decide())
-        if visit.is_our_own:
+        if isinstance(status, Refuse):
+            if is_recorded:
+                parts.note_refused(status)
+                if ask.has_come:
+                    parts.skips.add(request, status.decision, "discarded", in_downloader.url)
+                else:
+                    parts.skips.add(request, status.decision, status.cause)
+            raise refusal_for(status.cause, status.decision)
+        if status.case is None:
             return
-        proof.cases[in_downloader] = case
-        if visit.site:
-            parts.notices.site_rule(visit.origin, visit.site)
-        if not visit.redirected_from:
-            parts.store.count_request(visit.origin, visit.state.crawler)
-
-    def _refuse(self, visit: Visit, decision: Decision) -> NoReturn:
-        cause = cause_of(decision)
-        if not visit.is_our_own:
-            if cause == "unreachable":
-                self._parts.holds.note_lost_request(visit.state)
-            recorded = "discarded" if visit.redirected_from else cause
-            self._parts.skips.add(visit.request, decision, recorded, visit.redirected_from)
-        raise refusal_for(cause, decision)
+        proof.cases[in_downloader] = status.case
+        if is_recorded and parts.dry_run:
+            gap = 0.0 if ask.has_come else origin.gap(ask.crawler)
+            parts.dry_run.note_request(request, status.case, gap)
+        if is_recorded and origin.site:
+            parts.notices.site_rule(origin.name, origin.site)
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         parts = self._parts
+        parts.driver.under_way.leave(request)
         if isinstance(exception, Recalled):
-            visit = parts.judge.visit(request)
-            if visit and parts.scheduler and parts.scheduler.has_handed_out(request):
-                parts.scheduler.expect_back(visit, Wait(visit.state, "pause"))
+            if parts.scheduler and parts.scheduler.has_handed_out(request):
+                parts.scheduler.expect_back(request)
+            elif not (parts.scheduler or self._is_direct(request)):
+                return request.replace(dont_filter=True)
             return request
         is_scrapys = type(exception) is IgnoreRequest and str(exception) == SCRAPYS_WORDS
         if is_scrapys and parts.dry_run and (case := proof.cases.get(request)):
             parts.dry_run.note_dropped_by_scrapy(request, case)
         return None
 
-    async def process_response(self, request: Request, response: Response) -> Response:
+    async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts
-        if parts.scheduler:
-            parts.scheduler.crowding.note_response(request, len(response.body))
+        parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
+        if (retry := parts.sending.retry(request)) is not None:
+            return retry
+        parts.crowding.note_response(request, len(response.body))
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
-        if case := proof.cases.get(request):
+        if FETCH_KEY not in request.meta and (case := proof.cases.get(request)):
             if response.request is not None:  # a middleware may have put another in its place
                 proof.cases[response.request] = case
-            if parts.uses and not (parts.scheduler and parts.scheduler.has_handed_out(request)):
+            if parts.uses and self._is_direct(request):
                 parts.uses.check_direct(request, response, case)
         return response
 
@@ -126,11 +131,16 @@ class RobotsTxtMiddleware:
         landed = moved(request, self._documents.url_of(request, response))
         if landed.url == request.url.partition("#")[0]:  # a script changed only the address
             return
-        landed.meta[REDIRECTED_KEY] = request.url
-        if visit := parts.judge.visit(landed):
-            if wait := parts.gate.wait_for(visit):
-                await self._wait_here(visit, wait, request)
-            case = await self._case(visit)
-            if parts.fetched and not visit.is_our_own and "cached" not in response.flags:
-                parts.fetched.add(landed.url, case)
-            self._enforce(visit, case, request)
+        if ask := parts.driver.ask_of(landed, has_come=True):
+            status = parts.driver.status(ask)
+            if isinstance(status, Wait):
+                with parts.engine.uncounted(request):
+                    status = await parts.lobby.wait(ask, status, "slot")
+            if parts.fetched and not ask.is_own and "cached" not in response.flags:
+                parts.fetched.add(landed.url, ask.origin.case(ask))
+            self._enforce(ask, status, request)
+
+
+def parts_of(crawler: Crawler) -> Parts | None:
+    middleware = crawler.get_downloader_middleware(RobotsTxtMiddleware)
+    return middleware._parts if middleware else None

@@ -2,179 +2,163 @@
 
 import atexit
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_rfc9309.crawl.agents import Agents
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine, in_one_shot_command
-from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
-from scrapy_rfc9309.crawl.fetching.places import FetchPlaces
-from scrapy_rfc9309.crawl.fetching.tdmrep_files import TdmRepFiles
-from scrapy_rfc9309.crawl.fetching.updater import Change, Updater
-from scrapy_rfc9309.crawl.http_cache import HttpCache
-from scrapy_rfc9309.crawl.judge import Judge
+from scrapy_rfc9309.crawl.driver import Driver
+from scrapy_rfc9309.crawl.loop import own_faults, spawn
+from scrapy_rfc9309.crawl.private.components import in_one_shot_command
+from scrapy_rfc9309.crawl.private.engine import Engine, close_as_failed
 from scrapy_rfc9309.crawl.recording.alerts import Alerts
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.recording.notices import Notices
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.recording.status import log_waiting
+from scrapy_rfc9309.crawl.sending import Sending
 from scrapy_rfc9309.crawl.sites_file import SiteRules
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.store_place import open_configured_store
 from scrapy_rfc9309.crawl.uses import Uses
-from scrapy_rfc9309.crawl.waiting.gate import Gate
-from scrapy_rfc9309.crawl.waiting.holds import Holds
+from scrapy_rfc9309.crawl.waiting.crowding import Crowding
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
-from scrapy_rfc9309.crawl.waiting.pacer import Pacer
+from scrapy_rfc9309.crawl.waiting.queues import Waiting
 from scrapy_rfc9309.crawl.waiting.scheduler import WaitingScheduler
-from scrapy_rfc9309.crawl.waiting.wait import Alarms
-from scrapy_rfc9309.crawl.wire import WireSpelling
 from scrapy_rfc9309.origins.holding import HoldPolicy
-from scrapy_rfc9309.origins.urls import origin_of
-
-CLOSE_REASON = "robotstxt_unreachable"
+from scrapy_rfc9309.origins.messages import News, Refuse
 
 _TICK = 0.25
-_SITES_INTERVAL = 1.0
+_CLOSE_REASONS = {"unreachable": "robotstxt_unreachable", "refusing": "site_refusing"}
 
 
 class Parts:
     def __init__(self, crawler: Crawler, config: Config) -> None:
         if is_one_shot := in_one_shot_command():
             config = replace(config, holding=HoldPolicy(0, 0), max_backoff=0)
-        if config.dry_run:
-            config = replace(config, max_backoff=0, max_held=None)
-        self._config = config
+        self.config = config
         self._sites = SiteRules(config.sites)
-        self._alarms = Alarms()
         self.engine = engine = Engine(crawler, is_unobtrusive=config.dry_run)
-        self.store = StoreLink(
-            open_configured_store(config.store),
-            engine.stats,
-            config.keep_days,
-            is_closing=lambda: engine.closing,
-        )
+        store = open_configured_store(config.store)
+        self.store = StoreLink(store, engine.stats, config.keep_days, lambda: engine.closing)
         if is_one_shot:
             atexit.register(self.store.write_at_exit)
-        self._build_recording(engine, config)
-        self._build_deciding(engine, config)
-        self.uses: Uses | None = None
-        if config.reads_pages:
-            self.uses = Uses(engine, config, self.judge, self.skips, self.dry_run)
-        self.scheduler: WaitingScheduler | None = None  # once the user's is open
 
-        self._ticker = create_looping_call(self._tick)
-        self._status_interval = crawler.settings.getfloat("LOGSTATS_INTERVAL") or 60.0
-        self._status_at = time.monotonic() + self._status_interval
-        self._sites_at = 0.0
-        crawler.signals.connect(self._open, signals.spider_opened)
-        crawler.signals.connect(self._idle, signals.spider_idle)
-        crawler.signals.connect(self._close, signals.spider_closed)
-
-    def _build_recording(self, engine: Engine, config: Config) -> None:
         self.skips = Skips(engine, config, self.store)
         self.notices = Notices(engine, config)
         self.dry_run = DryRun(engine, self.skips, self.store) if config.dry_run else None
         self.fetched = Fetched(engine, config.fetched_file) if config.fetched_file else None
         self._alerts = Alerts(engine, config)
 
-    def _build_deciding(self, engine: Engine, config: Config) -> None:
-        crawler, ring = engine.crawler, self._alarms.ring
-        agents, fetcher = Agents(crawler), Fetcher(engine, config)
-        places = FetchPlaces(crawler.settings.getint("CONCURRENT_REQUESTS"))
-        self._updater = updater = Updater(
-            engine, config, self.store, agents, fetcher, places, self._changed, ring
-        )
-        tdmrep_files = TdmRepFiles(engine, config, fetcher.client, places, ring)
-        wire = WireSpelling(crawler.settings)
-        self.judge = Judge(config, self._sites, agents, wire, updater, tdmrep_files)
-        self.holds = Holds(config, self.notices)
-        self.gate = Gate(
-            self.judge,
-            HttpCache(crawler),
-            updater,
-            tdmrep_files,
-            self.holds,
-            Pacer(engine, config, self.store, self._alarms, self.notices),
-            self.notices,
-            config.dry_run,
-        )
-        self.lobby = Lobby(self.gate, self._alarms)
+        self.driver = driver = Driver(engine, config, self.store, self._sites.rule_for, self._tell)
+        self.lobby = Lobby(engine, driver)
+        self.sending = Sending(engine, config, driver, self.lobby, self.store, self.fetched)
+        self.crowding = Crowding(engine, driver, self.notices)
+        self.uses: Uses | None = None
+        if config.reads_pages:
+            self.uses = Uses(engine, config, driver, self.skips, self.dry_run)
+        self.scheduler: WaitingScheduler | None = None  # once the user's is open
+        self._losses: set[str] = set()  # the causes for which requests were given up
+
+        self._ticker, self._ticks = create_looping_call(self._tick), 0
+        # The periodic work, each with the seconds between its runs.
+        self._chores: dict[Callable[[], object], float] = {
+            self.store.tick: _TICK,
+            driver.under_way.tick: _TICK,
+            self._watch_waiting: _TICK,
+            lambda: spawn(self._read_refusals()): 0.5,
+            self._reread_sites: 1.0,
+            driver.forget_unused: 10.0,
+            lambda: log_waiting(self.waiting(), crawler.spider): (
+                crawler.settings.getfloat("LOGSTATS_INTERVAL") or 60.0
+            ),
+        }
+        if self.dry_run:
+            self._chores[self.dry_run.tick] = _TICK
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._idle, signals.spider_idle)
+        crawler.signals.connect(self._close, signals.spider_closed)
 
     async def _open(self) -> None:
         engine = self.engine
         self._ticker.start(_TICK, now=False)
+        engine.open()
+        engine.around_sending(self.sending.send)
         self.notices.name_crawler()
-        if self.fetched:
-            engine.call_before_sending(self.fetched.note_sending)
-        self.scheduler = WaitingScheduler(
-            engine, self._config, self.gate, self.lobby, self._alarms, self.notices, self.skips
-        )
-        engine.replace_scheduler(self.scheduler)
-        await self.gate.pacer.read_pauses()
+        if engine.can("scheduler"):
+            self.scheduler = WaitingScheduler(
+                engine, self.config, self.driver, self.lobby, self.notices, self.skips
+            )
+            engine.replace_scheduler(self.scheduler)
+        await self._read_refusals()
 
-    def _changed(self, change: Change) -> None:
-        self.notices.change(change)
-        self._alerts.change(change)
+    def _tell(self, origin: str, news: News) -> None:
+        self.notices.tell(origin, news)
+        self._alerts.tell(origin, news)
 
     def _tick(self) -> None:
-        self.store.tick()
-        self.gate.pacer.tick()
-        self.holds.note_activity(is_busy=bool(self.engine.downloading) or self.gate.pacer.is_busy)
-        if self.dry_run:
-            self.dry_run.tick()
-        if time.monotonic() >= self._sites_at:
-            self._reread_sites()
+        self._ticks += 1
+        for chore, interval in self._chores.items():
+            if self._ticks % max(round(interval / _TICK), 1) == 0:
+                with own_faults():
+                    chore()
+
+    async def _read_refusals(self) -> None:
+        if not self.config.dry_run:
+            self.driver.take_over(await self.store.new_refusals())
+
+    def _reread_sites(self) -> None:
+        if self._sites.reread():
+            self.driver.sites_changed()
+
+    def waiting(self) -> list[Waiting]:
+        """What waits, for each queue and for the requests in the middleware."""
+        return [*self.lobby.waiting(), *(self.scheduler.waiting() if self.scheduler else ())]
+
+    def _watch_waiting(self) -> None:
+        if self.sending.pages_on_wire:
+            self.driver.activity.note_busy(time.time())
         if self.engine.closing:
             self.lobby.begin_closing()
             if not self.lobby:
-                self._updater.abandon()
-                self.engine.abandon_downloads()
-        elif self.scheduler:
+                self.driver.loader.abandon()
+            return
+        self.crowding.tick(files_wait=self.lobby.has_rows and not self.config.dry_run)
+        if self.scheduler:
             self.scheduler.tick()
-            self._tell_of_waiting(self.scheduler)
+        queued = self.scheduler.count_waiting() if self.scheduler else 0
+        self.engine.stats.set_value("robotstxt/waiting", queued + self.lobby.count_waiting())
 
-    def _reread_sites(self) -> None:
-        self._sites_at = time.monotonic() + _SITES_INTERVAL
-        if self._sites.reread():
-            self._updater.abandon(self._is_blocked)
-            self.engine.recall(lambda request: self._is_blocked(origin_of(request.url)))
-            self._alarms.ring_all()
-
-    def _is_blocked(self, origin: str | None) -> bool:
-        rule = self._sites.rule_for(origin) if origin else None
-        return rule is not None and rule.block
-
-    def _tell_of_waiting(self, scheduler: WaitingScheduler) -> None:
-        direct = list(self.lobby.waits())
-        waiting = scheduler.waiting + sum(count for _, count in direct)
-        self.engine.stats.set_value("robotstxt/waiting", waiting)
-        if time.monotonic() >= self._status_at:
-            self._status_at = time.monotonic() + self._status_interval
-            log_waiting([*direct, *scheduler.waits()], self.engine.crawler.spider)
+    def note_refused(self, refused: Refuse) -> None:
+        if refused.cause in _CLOSE_REASONS:
+            is_known = refused.cause == "refusing" or refused.case.snapshot.last_good
+            self._losses.add(refused.cause if is_known else "unknown")
 
     def _idle(self) -> None:
         # All that can still wait in an idle crawl is kept for a resume.
-        if self.holds.have_lost_the_crawl or (self.scheduler and any(self.scheduler.waits())):
-            raise CloseSpider(CLOSE_REASON)
+        losses = self._losses | {
+            "refusing" if waiting.wait.refusal else "unreachable"
+            for waiting in self.waiting()
+            if waiting.wait.reason == "resume"
+        }
+        if "unknown" in losses and not self.driver.activity.has_pages:
+            losses.add("unreachable")  # otherwise it was one dead link among many
+        for cause, reason in _CLOSE_REASONS.items():
+            if cause in losses:
+                raise close_as_failed(reason)
 
     async def _close(self) -> None:
         if self._ticker.running:
             self._ticker.stop()
         self.engine.stats.set_value("robotstxt/waiting", 0)
-        self._updater.abandon()
-        self.engine.abandon_downloads()
-        await self._updater.finish()
-        self.gate.pacer.close()
-        self._alarms.ring_all()  # which leaves no timer behind
-        for recorder in (self.dry_run, self.skips, self.notices, self.fetched):
-            if recorder:
-                recorder.close()
+        await self.driver.loader.close()
+        for part in (self.driver, self.dry_run, self.skips, self.notices, self.fetched):
+            if part:
+                with own_faults():
+                    part.close()
         await self._alerts.close()
         await self.store.close()

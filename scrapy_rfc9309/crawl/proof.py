@@ -57,8 +57,3 @@ def as_html(response: Response) -> HtmlResponse | None:
     if (has_no_type or isinstance(response, XmlResponse)) and root_element(response.body) == "html":
         return response.replace(cls=HtmlResponse)
     return None
-
-
-def asks_for_sitemap(request: Request) -> bool:
-    """Whether a SitemapSpider will read the answer as a sitemap, whatever its URL."""
-    return getattr(request.callback, "__name__", None) == "_parse_sitemap"

@@ -7,15 +7,15 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 
-from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.middleware import parts_of
 from scrapy_rfc9309.crawl.uses import Uses
 
 
 class UsageMiddleware(BaseSpiderMiddleware):
     @cached_property
     def _uses(self) -> Uses | None:
-        middleware = self.crawler.get_downloader_middleware(RobotsTxtMiddleware)
-        return middleware._parts.uses if middleware else None
+        parts = parts_of(self.crawler)
+        return parts.uses if parts else None
 
     def process_spider_input(self, response: Response) -> None:
         if self._uses:

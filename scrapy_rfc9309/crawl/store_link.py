@@ -5,15 +5,19 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import replace
+from secrets import token_hex
+from typing import NamedTuple, TypeVar
 
 from scrapy.statscollectors import StatsCollector
 
 from scrapy_rfc9309.crawl.loop import run_in, sleep, spawn
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.record import HOUR, Fetch, Record
+from scrapy_rfc9309.origins.files import GetFile, newer
+from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR, Fetch, Record
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.wording import printable
+from scrapy_rfc9309.stores import turns
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, Store, StoreError
 
 logger = logging.getLogger("scrapy_rfc9309")
@@ -35,13 +39,11 @@ _ENTRY_BYTES = 600
 _MAX_COUNTED_ORIGINS = 100_000
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(NamedTuple):
     record: Record | None = None
     body: bytes | None = None  # of the last good file, unless the caller has that version
-    leased: bool = False
-    leased_elsewhere: bool = False
-    was_not_due: bool = False  # so nobody asked for the lease
+    may_fetch: bool = True  # no other process is at it
+    is_leased: bool = False
 
 
 class StoreLink:
@@ -71,60 +73,98 @@ class StoreLink:
         self._writing = self._failing = self._warned = False
         self._read_at = self._write_at = self._renew_at = self._prune_at = 0.0
         self._skips_since_prune = 0
+        self._worker = token_hex(8)
+        self._pauses: dict[str, float] = {}  # as last read
+        self._refusals_since, self._is_reading_refusals = 0.0, False
 
     @property
     def is_shared(self) -> bool:
         """Whether other processes may be using the store just now."""
         return self._store is not None and not self._failing
 
-    async def look_up(
-        self,
-        origin: str,
-        crawler: str,
-        known_version: str | None,
-        lease: Lease | None = None,
-        fetch_is_due: Callable[[Record | None], bool] = lambda _: False,
-    ) -> Found:
-        """Read an origin and, if its fetch is due, take `lease` in the same trip."""
+    async def look_up(self, origin: str, get: GetFile, lease: Lease) -> Found:
+        """Read a file's record and, if its fetch is due, take `lease` in the same trip."""
 
-        def read(store: Store) -> Found:
-            record, body, wait = store.record(origin, crawler), None, None
-            if lease and not self._failing and fetch_is_due(record):
-                wait = store.lease(lease)
-                record = store.record(origin, crawler)  # its last holder may have just written
-            version = record.last_good.version if record and record.last_good else None
-            if version and version != known_version:
-                body = store.body(origin, version)
-                record = None if body is None else record
-            was_not_due = bool(lease and record and wait is None and not self._failing)
-            return Found(record, body, wait == 0, bool(wait), was_not_due)
+        def read(store: Store) -> tuple[Record | None, bytes | None]:
+            if get.name == "tdmrep.json":
+                return store.tdmrep(origin, get.crawler) or (None, None)
+            record = store.record(origin, get.crawler)
+            if (version := _version(record)) is None or version == _version(get.known):
+                return record, None
+            body = store.body(origin, version)
+            return (None, None) if body is None else (record, body)
 
-        return await self._ask(read, Found(), may_overtake=True)
+        def read_and_lease(store: Store) -> Found:
+            (record, body), now = read(store), time.time()
+            if self._failing or not get.is_due(newer(get.known, record, now), now):
+                return Found(record, body, may_fetch=self._failing)
+            is_leased = not store.lease(lease)
+            return Found(*read(store), is_leased, is_leased)  # its last holder may have written
 
-    async def pauses(self) -> dict[str, float]:
-        return await self._ask(lambda store: store.pauses(time.time()), {}, may_overtake=True)
+        found = await self._ask(read_and_lease, Found(), may_overtake=True)
+        if found.is_leased:
+            self._kept_leases[lease.name] = lease
+        return found
 
-    async def lease(self, lease: Lease) -> float:
+    async def new_refusals(self) -> list[Refusal]:
+        """All at first, and then those that have changed of late."""
+        now, since = time.time(), self._refusals_since
+        if self._is_reading_refusals or not self.is_shared:
+            return []
+
+        def read(store: Store) -> list[Refusal]:
+            refusals = {refusal.origin: refusal for refusal in store.refusals(since)}
+            # Workers of format 2 share only the end of a pause.
+            pauses, known = store.pauses(now), self._pauses
+            self._pauses, self._refusals_since = pauses, now - CLOCK_SKEW
+            for origin, until in pauses.items() - known.items():
+                if origin not in refusals or refusals[origin].until < until - 1:
+                    refusals[origin] = Refusal(origin, "paused", "HTTP 429", now, now, until, 1)
+            return list(refusals.values())
+
+        self._is_reading_refusals = True
+        try:
+            return await self._ask(read, [], may_overtake=True)
+        finally:
+            self._is_reading_refusals = False
+
+    async def claim_turn(self, origin: str, gap: float) -> tuple[bool, float, Refusal | None]:
+        lease = turns.turn_lease(origin, self._worker, gap, LEASE_SECONDS)
         self._lease_changes.pop(lease.name, None)
-        return await self._ask(lambda store: 0.0 if self._failing else store.lease(lease), 0.0)
+        granted = True, 0.0, None
+        claimed: tuple[bool, float, Refusal | None] = await self._ask(
+            lambda store: (*turns.claim(store, lease), store.refusal(origin)), granted
+        )
+        if claimed[0]:
+            self._kept_leases[lease.name] = lease
+        return claimed
 
-    def keep(self, lease: Lease) -> None:
-        """Renew a lease until it is released."""
-        self._kept_leases[lease.name] = lease
+    def release_turn(self, origin: str, gap: float, after: float) -> None:
+        lease = turns.turn_lease(origin, self._worker, gap, LEASE_SECONDS)
+        self._kept_leases.pop(lease.name, None)
+        # The next holder must find what this one's page was answered.
+        is_urgent = after < _SURE_TO_BE_WRITTEN and origin not in self._batch.refusals
+        self._change(turns.resting(lease, after), urgent=is_urgent)
+        self.tick()
 
-    def release(self, lease: Lease, after: float = 0.0) -> None:
+    def release(self, lease: Lease) -> None:
         """Give a lease back, no sooner than the writes made under it."""
         self._kept_leases.pop(lease.name, None)
-        self._change(Lease(lease.name, lease.owner, after), urgent=0 < after < _SURE_TO_BE_WRITTEN)
+        self._change(replace(lease, seconds=0.0), urgent=False)
         self.tick()
 
     def _change(self, lease: Lease, *, urgent: bool) -> None:
-        if self._store is None or self._failing:
+        if not self.is_shared:
             return
         if urgent:
-            spawn(self.lease(lease))
+            self._lease_changes.pop(lease.name, None)
+            spawn(self._ask(lambda store: store.lease(lease), 0.0))
         else:
             self._lease_changes[lease.name] = lease, time.monotonic() + lease.seconds
+
+    def add_tdmrep(self, record: Record, body: bytes) -> None:
+        if self._has_room(len(body)):
+            self._batch.tdmreps.append((record, body))
 
     def add_fetch(self, origin: str, fetch: Fetch, body: bytes) -> None:
         if self._has_room(len(body)):
@@ -135,9 +175,11 @@ class StoreLink:
             self._batch.skips.append(skip)
             self._skips_since_prune += 1
 
-    def add_pause(self, origin: str, until: float) -> None:
+    def add_refusal(self, refusal: Refusal) -> None:
         if self._store:
-            self._batch.pauses[origin] = until
+            self._batch.refusals[refusal.origin] = refusal
+            if refusal.until:  # for workers of format 2
+                self._batch.pauses[refusal.origin] = refusal.until
             self.tick()
 
     def add_dry_run_pace(self, pace: DryRunPace) -> None:
@@ -172,7 +214,8 @@ class StoreLink:
             spawn(self._write_and_prune(self._store))
 
     def _write_is_due(self, now: float) -> bool:
-        if self._batch.fetches or self._batch.skips or self._batch.pauses or self._lease_changes:
+        batch = self._batch
+        if batch.fetches or batch.tdmreps or batch.skips or batch.refusals or self._lease_changes:
             return True
         return self._has_unwritten() and now >= self._write_at + _COUNTS_INTERVAL
 
@@ -280,7 +323,11 @@ class StoreLink:
         self._thread.shutdown(wait=False)
 
 
+def _version(record: Record | None) -> str | None:
+    return record.last_good.version if record and record.last_good else None
+
+
 def _write(store: Store, batch: Batch, leases: Iterable[tuple[Lease, float]]) -> None:
     now = time.monotonic()
-    batch.leases = [Lease(lease.name, lease.owner, max(end - now, 0)) for lease, end in leases]
+    batch.leases = [replace(lease, seconds=max(end - now, 0)) for lease, end in leases]
     store.write(batch, time.time())

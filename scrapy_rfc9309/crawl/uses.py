@@ -9,14 +9,14 @@ from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response, XmlResponse
 
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.exceptions import UsageRefused
-from scrapy_rfc9309.crawl.judge import Judge
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.proof import as_html, case_of, permissions_in
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.recording.skips import Skips, cause_of
-from scrapy_rfc9309.origins.decision import Cause, Decision
+from scrapy_rfc9309.crawl.recording.skips import Skips
+from scrapy_rfc9309.origins.decision import Cause, Decision, cause_of
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.usage.sitemaps import SITEMAP_ROOTS
 from scrapy_rfc9309.usage.tags import root_element
@@ -41,11 +41,11 @@ class _Page:
 
 class Uses:
     def __init__(
-        self, engine: Engine, config: Config, judge: Judge, skips: Skips, dry_run: DryRun | None
+        self, engine: Engine, config: Config, driver: Driver, skips: Skips, dry_run: DryRun | None
     ) -> None:
         self._engine = engine
         self._obeys_nofollow = config.obey_nofollow
-        self._judge = judge
+        self._driver = driver
         self._skips = skips
         self._dry_run = dry_run
         self._refusing: WeakKeyDictionary[Response, _Page] = WeakKeyDictionary()
@@ -90,7 +90,8 @@ class Uses:
         page = self._refusing.get(response)
         if page is None or page.against_links is None or page.is_way_to_pages:
             return True
-        is_retry = request.dont_filter and _target(request) == _target(page.request)
+        skips_filter = request.dont_filter or request.meta.get("skip_dupefilter_once")
+        is_retry = skips_filter and _target(request) == _target(page.request)
         if is_retry or (case := self._case(request)) is None:
             return True
         # What Scrapy would filter anyway is no loss, and its record would replace a truer one.
@@ -100,10 +101,10 @@ class Uses:
 
     def _case(self, request: Request) -> Case | None:
         try:
-            visit = self._judge.visit(request)
+            ask = self._driver.ask_of(request)
         except ValueError:  # the downloader will fail it
             return None
-        return self._judge.case(visit) if visit else None
+        return ask.origin.case(ask) if ask and not ask.is_exempt else None
 
     def _read(self, request: Request, response: Response, case: Case) -> _Page | None:
         if case.snapshot.basis == "site_rule":

@@ -15,8 +15,8 @@ from scrapy.responsetypes import responsetypes
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
-from scrapy_rfc9309.crawl.engine import Engine
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.proof import as_html
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project

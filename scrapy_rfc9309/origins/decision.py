@@ -83,6 +83,15 @@ def decide(
     )
 
 
+def cause_of(refused: Decision) -> Cause:
+    """Why a request with this decision is not sent."""
+    if refused.basis == "site_rule":
+        return "blocked"
+    if refused.refusal is not None:
+        return "usage"
+    return "unreachable" if refused.verdict is None else "disallowed"
+
+
 @dataclass(frozen=True, slots=True)
 class Skip:
     decision: Decision

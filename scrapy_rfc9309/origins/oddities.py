@@ -7,6 +7,9 @@ from scrapy_rfc9309.robots import Oddity, RobotsTxt
 
 _NO_FILE = "which counts as having no file, so everything is allowed."
 _BY_STATUS = {
+    304: Oddity(
+        "http_304", f"The site answers robots.txt with HTTP 304 (Not Modified), {_NO_FILE}"
+    ),
     401: Oddity("http_401", f"The site asks for a login to read robots.txt (HTTP 401), {_NO_FILE}"),
     403: Oddity("http_403", f"The site refuses to serve robots.txt (HTTP 403), {_NO_FILE}"),
 }
@@ -22,7 +25,7 @@ def oddity_of(
         return robots.oddity(agent, fallback_agents) if robots else None
     if fetch.outcome == "unreachable" or fetch.status is None or fetch.status in _NOT_THERE:
         return None
-    if fetch.status < 400:  # a 2xx is a page whose meta refresh led nowhere
+    if fetch.status < 400 and fetch.status != 304:  # a 2xx is a page whose meta refresh led nowhere
         return _REDIRECTS
     message = f"The site answers robots.txt with HTTP {fetch.status}, {_NO_FILE}"
     return _BY_STATUS.get(fetch.status, Oddity("http_4xx", message))

@@ -1,6 +1,7 @@
 """What a record means at a given time.
 
     good result younger than the TTL                        fresh
+    a challenge in place of a known file, for 30 days       last_good
     unreachable, first 12 hours                             stopped
     then for 30 days, with a last good result               last_good
       ... with none, if allowed without a copy              no_rules
@@ -62,6 +63,8 @@ class Policy:
             return "fresh"
         if record.outage_since is None or not record.outage_goes_on(now):
             return "stopped"
+        if record.is_challenged:
+            return "last_good"
         if now < record.outage_since + self.outage_stop:
             return "stopped"
         if self.asks_whether_site_is_up(record, now):
@@ -81,6 +84,8 @@ class Policy:
             return self.expiry(record.last_good)
         if not record.outage_goes_on(now):
             return now
+        if record.is_challenged:
+            return record.last_attempt.at + min(MIN_MAX_AGE, self.ttl)
         back_off: float = self.retry_delay * 2 ** min(record.failures - 1, 64)
         wait = max(back_off, record.last_attempt.retry_after or 0.0)
         return record.last_attempt.at + min(wait, MAX_RETRY_DELAY)

@@ -84,6 +84,11 @@ class Record:
     def crawler(self) -> str:
         return self.last_attempt.crawler
 
+    @property
+    def is_challenged(self) -> bool:
+        """Whether the last attempt met a challenge, and so left a known file in force."""
+        return _outlives_challenge(self, self.last_attempt)
+
     def outage_goes_on(self, now: float) -> bool:
         """Whether a failure at `now` would belong to the outage on record."""
         return (
@@ -96,7 +101,23 @@ class Record:
         return not fetch.at <= self.last_attempt.at <= now + CLOCK_SKEW
 
 
+def as_it_counts(before: Record | None, fetch: Fetch) -> Fetch:
+    """A challenge says nothing about the rules. Its status decides only if none are known."""
+    if before and _outlives_challenge(before, fetch):
+        error = f"a challenge by {fetch.challenge} (HTTP {fetch.status})"
+        return replace(fetch, outcome="unreachable", error=error, version=None, size=None)
+    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.challenge else fetch
+
+
+def _outlives_challenge(record: Record, fetch: Fetch) -> bool:
+    good = record.last_good
+    if not (fetch.challenge and good and good.version and not good.challenge):
+        return False
+    return fetch.at - good.at <= (fetch.terms or Terms()).last_good_ttl
+
+
 def record_after(origin: str, before: Record | None, fetch: Fetch) -> Record:
+    fetch = as_it_counts(before, fetch)
     last_good = before.last_good if before else None
     unchanged_since = fetch.at
     if before and not fetch.differs_from(before.last_attempt):

@@ -1,7 +1,38 @@
-"""What is known of an origin whose pages refuse the crawler."""
+"""Origins whose pages refuse the crawler: which answers count, and how long it then pauses."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR
+
+_FAILING = {502, 503, 504, 520, 521, 522, 523, 524}
+_DENYING = {401, 402, 403}
+# A pause that ended this long ago says nothing of the site any more.
+_FORGIVEN_AFTER = HOUR
+
+
+class Reply(NamedTuple):
+    """How a page's download ended."""
+
+    status: int | None  # None without a response
+    retry_after: float | None = None
+    challenge: str | None = None  # who sent it
+    price: str | None = None  # of a 402
+
+    @property
+    def kind(self) -> Literal["served", "slower", "failing", "denied", "lost"]:
+        status = self.status
+        if status == 429 or (status == 503 and self.retry_after is not None):
+            return "slower"
+        if self.challenge or status in _FAILING:
+            return "failing"
+        return "lost" if status is None else "denied" if status in _DENYING else "served"
+
+    @property
+    def words(self) -> str:
+        if self.challenge:
+            return f"a challenge by {self.challenge} (HTTP {self.status})"
+        return f"HTTP {self.status}" + (f", crawler-price {self.price}" if self.price else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +46,41 @@ class Refusal:
     at: float  # the last change
     until: float = 0.0  # the end of the present pause
     pauses: int = 0  # how many came in a row
+
+    @property
+    def status(self) -> int:
+        return int(self.answer.partition("HTTP ")[2][:3])
+
+    def slows(self, now: float) -> bool:
+        """Whether the origin is paused, or its next page is a probe."""
+        is_recent = self.at - CLOCK_SKEW <= now < self.until + _FORGIVEN_AFTER
+        return is_recent and self.state in ("paused", "given_up")
+
+    def changed(self, now: float, **changes: object) -> "Refusal":
+        # The later change wins in the store, even if another worker's clock is ahead.
+        at = self.at + 0.001 if now <= self.at < now + CLOCK_SKEW else now
+        return replace(self, at=at, **changes)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    """`first` doubles with each failed probe. No pause lasts beyond `longest`; 0 means none."""
+
+    first: float
+    longest: float
+
+    def begin(self, origin: str, reply: Reply, now: float) -> Refusal:
+        until = now + min(reply.retry_after or self.first, self.longest)
+        return Refusal(origin, "paused", reply.words, now, now, until, 1)
+
+    def after_probe(self, refusal: Refusal, reply: Reply, now: float) -> Refusal:
+        doubled = 2 * max(refusal.until - refusal.at, 0) or self.first
+        until = now + min(max(doubled, reply.retry_after or 0), self.longest)
+        answer = reply.words if reply.status else refusal.answer
+        return refusal.changed(now, answer=answer, until=until, pauses=refusal.pauses + 1)
+
+    def after_straggler(self, refusal: Refusal, reply: Reply, now: float) -> Refusal | None:
+        """A request that was already on its way shows nothing new, but for a longer Retry-After."""
+        until = now + min(reply.retry_after or 0, self.longest)
+        is_longer = reply.kind == "slower" and reply.retry_after and until > refusal.until
+        return refusal.changed(now, until=until) if is_longer else None

@@ -1,6 +1,6 @@
 """Deciding on a URL, from what is known of its origin at one moment."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from scrapy_rfc9309.origins.decision import Decision, decide
@@ -47,6 +47,14 @@ class Case:
     purposes: tuple[str, ...] = ()
     tdmrep: "TdmRep | None" = None
     is_sitemap: bool = False  # by the spider's word
+    _matched: Verdict | None = field(default=None, init=False)
+    _said: Permissions | None = field(default=None, init=False)
+
+    def take_over(self, earlier: "Case") -> "Case":
+        """Spare the URL a second match against the same version of the rules."""
+        if earlier.snapshot.robots is self.snapshot.robots and earlier.sent_as == self.sent_as:
+            self._matched, self._said = earlier._matched, earlier._said
+        return self
 
     def decide(self) -> Decision:
         known, verdict = self.snapshot, self._verdict()
@@ -63,7 +71,10 @@ class Case:
         return verdict is None and self.decide().allowed
 
     def said_in_robots_txt(self) -> Permissions:
-        return self.snapshot.robots.permissions(self.url, self.agent, self.fallback_agents)
+        if self._said is None:
+            robots = self.snapshot.robots
+            self._said = robots.permissions(self.url, self.agent, self.fallback_agents)
+        return self._said
 
     def said_in_tdmrep(self) -> Permissions:
         return self.tdmrep.permissions(self.url) if self.tdmrep else NOTHING_SAID
@@ -75,12 +86,13 @@ class Case:
     def _verdict(self) -> Verdict | None:
         if self.snapshot.basis in ("stopped", "site_rule"):
             return None
-        check = self.snapshot.robots.check
-        verdict = check(self.url, self.agent, self.fallback_agents)
-        if self.sent_as and verdict:
-            on_the_wire = check(self.sent_as, self.agent, self.fallback_agents)
-            return verdict if on_the_wire else on_the_wire
-        return verdict
+        if self._matched is None:
+            check = self.snapshot.robots.check
+            self._matched = check(self.url, self.agent, self.fallback_agents)
+            if self.sent_as and self._matched:
+                on_the_wire = check(self.sent_as, self.agent, self.fallback_agents)
+                self._matched = self._matched if on_the_wire else on_the_wire
+        return self._matched
 
     def _refusal(self) -> Statement | None:
         if not self.purposes:

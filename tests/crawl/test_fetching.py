@@ -16,7 +16,7 @@ from scrapy.downloadermiddlewares import httpauth
 
 from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable
 from scrapy_rfc9309.crawl.fetching.codings import zstd
-from scrapy_rfc9309.crawl.wire import WireSpelling
+from scrapy_rfc9309.crawl.spelling import WireSpelling
 from scrapy_rfc9309.stores import open_store
 from tests.support.answers import (
     as_browser_shows,

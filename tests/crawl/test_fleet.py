@@ -197,7 +197,7 @@ def test_a_429_pauses_the_whole_fleet(site, worker, store_url):
 async def test_many_waiting_origins_do_not_keep_a_worker_busy(
     site, fleet, redis_server, monkeypatch
 ):
-    monkeypatch.setattr("scrapy_rfc9309.crawl.waiting.room._SHARED_SLEEP", 0.01)
+    monkeypatch.setattr("scrapy_rfc9309.crawl.waiting.redis_queues._LONGEST_SLEEP", 0.01)
     proxy, rates = site(503), []
 
     def scripts_run():

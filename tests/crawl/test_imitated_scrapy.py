@@ -42,7 +42,7 @@ def retries_by_meta_key(monkeypatch):
 
     def enqueue_request(scheduler, request):
         if request.meta.pop(ONCE, False):
-            scheduler.df.fingerprints.clear()
+            return scheduler.mqs.push(request) or True
         return enqueue(scheduler, request)
 
     monkeypatch.setattr(ExecutionEngine, "_schedule_request", schedule_request)

@@ -11,7 +11,7 @@ from tests.support.crawls import FILES, RULES, SHORT, Recorder, output_of, short
 from tests.support.web import wait_until
 
 # With this TTL, a crawl finds the copy of the one before it expired.
-OUTAGE = {"RFC9309_TTL": 0.05, "RFC9309_HOLD_TIMEOUT": 0.5, "RFC9309_RETRY_DELAY": 0.1}
+OUTAGE = {"RFC9309_TTL": 0.001, "RFC9309_HOLD_TIMEOUT": 0.5, "RFC9309_RETRY_DELAY": 0.1}
 
 
 async def known_site_that_is_down(site):

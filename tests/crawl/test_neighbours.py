@@ -52,7 +52,7 @@ async def test_offline_replay_uses_a_copy_of_any_age_or_allows(site, sqlite_url,
 async def test_in_a_replay_what_would_reach_the_site_is_still_checked(site, how):
     web = site(page=reply(headers={"Cache-Control": "max-age=0", "ETag": "1"}))
     policy = {"HTTPCACHE_POLICY": "scrapy.extensions.httpcache.RFC2616Policy"}
-    await crawl([web.url("/private")], **CACHE, **policy)
+    await crawl([web.url("/private")], RFC9309_STORE="memory://", **CACHE, **policy)
     web.robots = RULES
     plan = [Request(web.url("/private"), meta={how: True})]
     assert (await crawl(plan, **REPLAY, **policy)).errors == [RobotsDisallowed]

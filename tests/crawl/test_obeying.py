@@ -26,7 +26,7 @@ async def test_a_disallowed_page_is_never_requested_and_its_line_is_named(site, 
     assert (decision.basis, decision.outcome, decision.status) == ("fresh", "fetched", 200)
     assert (decision.agent, decision.robots_url) == ("quillbot/1.0", shop.url("/robots.txt"))
     assert [decision for _, decision in spider.skips] == spider.decisions
-    assert messages(caplog, "INFO") == [
+    assert messages(caplog, "INFO")[1:] == [
         'In robots.txt this crawl answers to "quillbot", else to "*"',
         f'Forbidden by robots.txt: <GET {decision.url}> line 3 "Disallow: /private/" '
         '(group: line 2 "User-agent: quillbot"; fetched 0 s ago)',
@@ -167,7 +167,7 @@ async def test_credentials_are_neither_logged_nor_stored(site, sqlite_url, caplo
 async def test_a_sites_text_cannot_steer_the_terminal_or_the_log(site, caplog):
     web = site("User-agent: *\nDisallow: /\x1b[2J\u2028%s\n")
     await crawl([web.url("/%1B%5B2J%E2%80%A8%s")])
-    assert r'"Disallow: /\x1b[2J\u2028%s"' in messages(caplog, "INFO")[1]
+    assert r'"Disallow: /\x1b[2J\u2028%s"' in messages(caplog, "INFO")[2]
 
 
 @ensureDeferred

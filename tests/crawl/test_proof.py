@@ -143,6 +143,6 @@ async def test_a_site_without_rules_for_an_odd_reason_is_told_of_once(
 @ensureDeferred
 async def test_a_clean_file_or_a_404_says_nothing_more(site, caplog, answer):
     await crawl([site(answer).url()])
-    assert messages(caplog, "INFO") == [
+    assert messages(caplog, "INFO")[1:] == [
         'In robots.txt this crawl answers to "quillbot", else to "*"'
     ]

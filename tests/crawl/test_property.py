@@ -256,7 +256,8 @@ class Job:
         refused = [ending for ending in failed if ending[1] != "http error"]
         closed = [ending for ending in spider.skipped if ending[1] == "closed"]
         assert sorted(spider.skipped) == sorted(refused + closed)
-        self.endings += failed + closed
+        # What a scheduler of the user's takes back is recorded too, as it might forget that.
+        self.endings += failed + (closed if type(self.queue) is not OwnQueue else [])
         self.endings += [(response.meta["number"], "fetched") for response in spider.responses]
         self.endings += [(number, "in Scrapy's memory") for number in spider.left_in_memory]
         self.received += [response.url for response in spider.responses]

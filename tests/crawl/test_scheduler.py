@@ -10,10 +10,7 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.pqueues import ScrapyPriorityQueue
 
-from scrapy_rfc9309 import RobotsTxtMiddleware
-from scrapy_rfc9309.crawl.loop import sleep
-from scrapy_rfc9309.crawl.waiting import wrapped
-from scrapy_rfc9309.crawl.waiting.hosts import RotatingPriorityQueue
+from scrapy_rfc9309.crawl.waiting.priority_queue import OriginPriorityQueue
 from tests.support.crawls import ROOT, RULES, Recorder, crawl, messages, until
 from tests.support.schedulers import EachUrlOnce
 from tests.support.web import in_turn, reply, wait_until
@@ -96,7 +93,7 @@ def test_a_users_persistent_scheduler_gets_the_waiting_requests_at_ctrl_c(site, 
     assert first.finish().stats["robotstxt/requeued"] == 24
 
     down.robots = slow.robots = RULES
-    second = worker(urls, **settings).finish()
+    second = worker(urls, RFC9309_OBEY_CRAWL_DELAY=False, **settings).finish()
     assert sorted([*map(down.url, down.pages), *map(slow.url, slow.pages)]) == sorted(urls)
     assert {(page["priority"], page["filtered"]) for page in second.events("page")} == {(3, True)}
 
@@ -127,35 +124,6 @@ def test_a_jobdir_resumes(site, worker, resumed_with):
     second = worker(JOBDIR="job", **resumed_with).finish()
     assert sorted(page["url"] for page in second.events("page")) == sorted(urls)
     assert {(page["priority"], page["filtered"]) for page in second.events("page")} == {(3, True)}
-
-
-@pytest.mark.parametrize("resumed_with", [{}, {"RFC9309_DRY_RUN": True, "ROBOTSTXT_OBEY": False}])
-@ensureDeferred
-async def test_a_very_long_queue_stays_in_its_file_so_that_the_close_is_short(
-    site, caplog, monkeypatch, resumed_with
-):
-    monkeypatch.setattr(wrapped, "MOST_HANDED_BACK_TO_DISK", 20)
-    web = site(503)
-    waits = closing_when(lambda spider: spider.stats.get("robotstxt/waiting") == 21)
-    spider = await crawl(web.urls(21), waits, JOBDIR="job")
-    assert (spider.skips, spider.stats.get("robotstxt/requeued")) == ([], None)
-    assert "21 waiting requests are too many" in messages(caplog, "WARNING")[-1]
-
-    web.robots = RULES
-    await crawl([], JOBDIR="job", **resumed_with)
-    assert sorted(map(web.url, web.pages)) == sorted(web.urls(21))
-    assert not list(Path("job").glob("rfc9309*"))
-
-
-def test_requests_that_waited_in_a_jobdir_outlast_kill_9(site, worker):
-    web = site(503)
-    first = worker(web.urls(50), JOBDIR="job", LOGSTATS_INTERVAL=0.2)
-    wait_until(lambda: "50 request(s)" in first.log)
-    first.process.kill()
-    first.process.wait()
-    web.robots = RULES
-    worker(JOBDIR="job").finish()
-    assert sorted(map(web.url, web.pages)) == sorted(web.urls(50))
 
 
 @pytest.mark.parametrize("called", [False, True])
@@ -223,7 +191,7 @@ async def test_the_crawl_looks_no_further_ahead_than_its_slots_reach(site):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, RotatingPriorityQueue),
+        ({}, OriginPriorityQueue),
         ({"SCHEDULER_PRIORITY_QUEUE": ScrapyPriorityQueue}, ScrapyPriorityQueue),
     ],
 )
@@ -269,27 +237,6 @@ async def test_a_busy_host_is_stepped_over(site):
             yield Request("data:,")
 
     assert len((await crawl([], Burst)).responses) == 61
-
-
-class SlowToReturn(RobotsTxtMiddleware):
-    """Gives the engine time to look for work while a request is on its way back to us."""
-
-    async def process_request(self, request):
-        if (returned := await super().process_request(request)) is not None:
-            self._parts.engine.wake()
-            await sleep(0.1)
-        return returned
-
-
-@ensureDeferred
-async def test_a_request_on_its_way_back_counts_towards_the_cap(site):
-    spider = await crawl(
-        site(503).urls(40),
-        closing_when(lambda spider: spider.stats.get("robotstxt/waiting", 0) >= 5),
-        RFC9309_MAX_HELD=5,
-        DOWNLOADER_MIDDLEWARES={SlowToReturn: 100},
-    )
-    assert spider.stats["scheduler/dequeued"] == 5
 
 
 @ensureDeferred

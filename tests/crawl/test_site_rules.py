@@ -55,7 +55,7 @@ async def test_a_blocked_site_is_sent_nothing(site, store_url, caplog):
 
 @pytest.mark.parametrize(
     ("robots", "settings"),
-    [(SLOW, {}), (503, {}), (hang, {}), (RULES, {"DOWNLOAD_DELAY": 600})],
+    [(SLOW, {}), (503, {}), (hang, {}), (RULES, {"DOWNLOAD_DELAY": 4, "CONCURRENT_REQUESTS": 2})],
     ids=["paced", "held", "loading", "in the downloader"],
 )
 @ensureDeferred

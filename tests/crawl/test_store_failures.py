@@ -5,7 +5,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 
 from scrapy_rfc9309.crawl import store_link, store_place
-from scrapy_rfc9309.crawl.fetching import updater
+from scrapy_rfc9309.origins import files
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, crawl, messages, seed, until
 
@@ -73,7 +73,7 @@ async def test_the_buffer_is_bounded_and_what_it_drops_is_counted(site, redis_se
 
 @ensureDeferred
 async def test_a_running_crawl_notices_what_another_process_stored(site, store_url, monkeypatch):
-    monkeypatch.setattr(updater, "_STORE_READ_INTERVAL", 0.2)
+    monkeypatch.setattr(files, "STORE_READ_INTERVAL", 0.2)
     web = site("")
 
     async def plan():

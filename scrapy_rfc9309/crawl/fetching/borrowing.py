@@ -33,9 +33,9 @@ class Borrower:
 
     def request(self, url: str, page: Request, *, with_login: bool) -> Request:
         """`url` is escaped already."""
-        keys, headers = ["bindaddress", *self._meta_keys], [b"User-Agent"]
+        keys, headers = ["bindaddress", "download_handler", *self._meta_keys], [b"User-Agent"]
         if "_scheme_proxy" not in page.meta:  # one from the environment is chosen anew by URL
-            keys += ["proxy", "_auth_proxy"]
+            keys += ["proxy", "proxy_headers", "_auth_proxy"]
             headers += [b"Proxy-Authorization"]
         if with_login:
             keys += _LOGIN_META
@@ -49,7 +49,7 @@ class Borrower:
         del request.meta["verbatim_url"]  # a middleware may give it another URL
         for name in headers:
             if name in page.headers:
-                request.headers.setlist(name, page.headers.getlist(name))
+                request.headers[name] = page.headers.getlist(name)
         if with_login and (login := _basic_login(page)):
             request.headers[b"Authorization"] = login
         return request

@@ -8,12 +8,12 @@ from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Abandoned, Engine
 from scrapy_rfc9309.crawl.fetching import codings, markup
 from scrapy_rfc9309.crawl.fetching.borrowing import Borrower
 from scrapy_rfc9309.crawl.fetching.headers import followable, header
 from scrapy_rfc9309.crawl.fetching.hops import Hop, HopDownloader
-from scrapy_rfc9309.crawl.fetching.trouble import describe, trouble_of
+from scrapy_rfc9309.crawl.fetching.trouble import describe, is_our_fault, trouble_of
+from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
 from scrapy_rfc9309.origins.record import Trouble
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import SIZE_LIMIT
@@ -37,6 +37,7 @@ class Answer:
     trouble: Trouble | None = None
     points_to: str | None = None  # a redirect, which was not followed if this is the last hop
     redirected_to: str | None = None  # the last hop's URL, unless it is the first
+    from_page: bool = False  # the body was taken out of an HTML page
 
 
 class Client:
@@ -84,6 +85,8 @@ class Client:
         except Abandoned:
             raise
         except Exception as error:
+            if is_our_fault(error):
+                raise
             trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten_to))
             return Answer(exception=error, error=describe(error, hop.rewritten_to), trouble=trouble)
 
@@ -96,7 +99,7 @@ class Client:
         url = answer.redirected_to or hop.url
         if 200 <= response.status < 300:
             try:
-                answer.body, answer.points_to = _content(response, hop.content_encoding, url)
+                _read(answer, response, hop.content_encoding, url)
             except ValueError as error:
                 answer.error = f"unreadable body: {error}"
                 answer.trouble = "reset" if "dataloss" in response.flags else None
@@ -126,8 +129,8 @@ class _Cookies:
         return request.headers.get(b"Cookie")
 
 
-def _content(response: Response, content_encoding: str, url: str) -> tuple[bytes, str | None]:
-    """The file in a 2xx response, or the URL that it points to. Raises ValueError if unreadable."""
+def _read(answer: Answer, response: Response, content_encoding: str, url: str) -> None:
+    """Take the file in a 2xx response, or where it points. Raises ValueError if unreadable."""
     body = response.body
     if content_encoding:
         body = codings.decode(body, content_encoding, _KEPT)
@@ -140,7 +143,7 @@ def _content(response: Response, content_encoding: str, url: str) -> tuple[bytes
         if (text := markup.preformatted_text(page)) is not None:
             if len(text) < _KEPT <= len(body) and "</pre" not in page.lower():
                 text = text[: text.rfind(b"\n") + 1]  # half a rule is another rule
-            body = text
+            body, answer.from_page = text, True
         elif (target := markup.refresh_target(page, url)) and (target := followable(target, url)):
-            return b"", target
-    return body[:_KEPT], None
+            body, answer.points_to = b"", target
+    answer.body = body[:_KEPT]

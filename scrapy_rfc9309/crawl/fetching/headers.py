@@ -1,17 +1,27 @@
 """Reading a response's headers: where it points, how long it lasts, when to come back."""
 
 import re
+import time
 from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urljoin
 
-from scrapy.http import Headers
+from scrapy.http import Headers, Response
 from w3lib.url import safe_url_string
 
+from scrapy_rfc9309.origins.refusal import Reply
 from scrapy_rfc9309.origins.urls import origin_of, without_credentials
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*(?:"([^"]*)"|([^\s,;]*)))?')
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 _LONGEST = 2.0**31  # RFC 9111 1.2.2
+_LONGEST_PRICE = 60
+# The header by which a CDN marks a challenge, its values, and who that is.
+_CHALLENGES = (
+    (b"cf-mitigated", (b"challenge",), "Cloudflare"),
+    (b"x-amzn-waf-action", (b"challenge", b"captcha"), "AWS WAF"),
+    (b"x-vercel-mitigated", (b"challenge",), "Vercel"),
+)
+_SERVED = Reply(200)
 
 
 def header(headers: Headers, name: bytes) -> str:
@@ -54,11 +64,30 @@ def freshness(headers: Headers, now: float) -> float | None:
 
 
 def retry_after(headers: Headers, now: float) -> float | None:
-    value = header(headers, b"Retry-After")
-    if (seconds := _seconds(value)) is not None:
-        return seconds
-    date = _date(value)
-    return None if date is None else max(date - now, 0.0)
+    """The longest, if the header is repeated. A date counts from the site's own clock."""
+    sent, waits = _date(header(headers, b"Date")) or now, []
+    for value in (line.decode("latin-1") for line in headers.getlist(b"Retry-After")):
+        if (date := _date(value)) is not None:
+            waits.append(max(date - sent, 0.0))
+        else:  # a proxy may have joined the lines
+            waits += [s for part in value.split(",") if (s := _seconds(part.strip())) is not None]
+    return max(waits, default=None)
+
+
+def challenge_in(response: Response) -> str | None:
+    """Who has put a challenge in the place of what was asked for."""
+    for name, values, sender in _CHALLENGES:
+        if (value := response.headers.get(name)) and value.strip().lower() in values:
+            return sender
+    return None
+
+
+def reply_of(response: Response) -> Reply:
+    status, headers, challenge = response.status, response.headers, challenge_in(response)
+    if status < 400 and not challenge:
+        return _SERVED
+    price = header(headers, b"crawler-price")[:_LONGEST_PRICE] if status == 402 else None
+    return Reply(status, retry_after(headers, time.time()), challenge, price)
 
 
 def _seconds(text: str) -> float | None:

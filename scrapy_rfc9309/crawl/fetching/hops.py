@@ -6,10 +6,10 @@ from scrapy import Request, signals
 from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 
-from scrapy_rfc9309.crawl.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.fetching.headers import header
 from scrapy_rfc9309.crawl.fetching.plugins import BrowserVisit, prepare_for_curl
-from scrapy_rfc9309.crawl.handlers import LIMIT_KEY
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Engine
+from scrapy_rfc9309.crawl.private.handlers import LIMIT_KEY
 from scrapy_rfc9309.robots import SIZE_LIMIT
 
 # Compression can lengthen a file a little.

@@ -3,8 +3,10 @@
 import socket
 import ssl
 from collections.abc import Iterator
+from traceback import walk_tb
 
 from OpenSSL import SSL
+from scrapy.exceptions import IgnoreRequest
 from twisted.internet import error as twisted
 from twisted.python.failure import Failure
 
@@ -38,8 +40,18 @@ def trouble_of(error: BaseException, *, direct: bool) -> Trouble:
     return "other"
 
 
+def is_our_fault(error: BaseException) -> bool:
+    """Whether our own code raised it by mistake, rather than the network or the user's code."""
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    is_ours = frame.f_globals.get("__name__", "").startswith("scrapy_rfc9309.")
+    is_a_bug = isinstance(error, AssertionError | AttributeError | LookupError | TypeError)
+    return is_ours and is_a_bug
+
+
 def describe(error: BaseException, service_url: str | None) -> str:
     """One line to store and show. The URL of a fetch service is left out, as it may hold a key."""
+    if isinstance(error, IgnoreRequest):
+        return scrub_credentials(str(error))[:300] or "a downloader middleware dropped the request"
     # Twisted wraps a reset or a TLS error in a list of failures, whose text says little.
     while reasons := _reasons(error.__cause__ or error):
         error = reasons[0]

@@ -5,12 +5,13 @@ from typing import Any
 
 from scrapy_rfc9309.crawl import signals
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.fetching.updater import Change
-from scrapy_rfc9309.crawl.loop import Latch, spawn
+from scrapy_rfc9309.crawl.loop import OWN_FAULT, Latch, spawn
+from scrapy_rfc9309.crawl.private.engine import Engine
+from scrapy_rfc9309.origins.messages import News, Refusing, RulesRead
 from scrapy_rfc9309.origins.record import Fetch, Record
+from scrapy_rfc9309.origins.snapshot import Snapshot
 from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.origins.wording import duration, failure
+from scrapy_rfc9309.origins.wording import duration, failure, printable
 
 _CLOSE_WAITS_FOR_HANDLERS = 10.0
 
@@ -21,27 +22,51 @@ class Alerts:
         self._config = config
         self._sending: set[Latch] = set()
 
-    def change(self, change: Change) -> None:
+    def tell(self, origin: str, news: News) -> None:
+        if isinstance(news, RulesRead):
+            self._rules_read(news)
+        elif isinstance(news, Refusing) and not self._config.dry_run:  # which stops nothing
+            self._refusing(origin, news)
+
+    def _refusing(self, origin: str, news: Refusing) -> None:
+        refusal, answer = news.refusal, printable(news.refusal.answer)
+        if refusal.state == "over":
+            message = (
+                f"{origin} serves its pages again after {duration(refusal.at - refusal.since)}"
+            )
+            details = {"basis": "fresh", "since": refusal.since}
+            self._send(signals.origin_resumed, origin, news.agent, message, **details)
+        elif news.is_first:
+            self._send(
+                *(signals.origin_stopped, origin, news.agent),
+                f"{origin} answers pages with {answer}" + (", so they pause" * bool(refusal.until)),
+                error=answer,
+                status=refusal.status,
+                since=refusal.since,
+                next_attempt=refusal.until or time.time(),
+            )
+
+    def _rules_read(self, change: RulesRead) -> None:
         record, before, replaced = change.after.record, change.before, change.replaced
         assert record
-        if not self._config.dry_run:  # which stops nothing
+        if not self._config.dry_run:
             # An earlier crawl may have seen the outage begin.
-            earlier = before or replaced
-            was_stopped = before.basis == "stopped" if before else _outage_since(change) is not None
-            if change.after.basis == "stopped":
+            was_stopped = _is_stopped(before) if before else _outage_since(change) is not None
+            if _is_stopped(change.after):
                 if not (before and was_stopped):
                     self._stopped(change, record)
-            elif earlier and was_stopped:
+            elif was_stopped and change.after.basis != "stopped":
                 self._resumed(change)
         old = replaced.last_good if replaced else None
         if old and record.last_good and record.last_good.differs_from(old):
             self._changed(change, old, record.last_good)
 
-    def _stopped(self, change: Change, record: Record) -> None:
+    def _stopped(self, change: RulesRead, record: Record) -> None:
         error = failure(record.last_attempt)
         self._send(
             signals.origin_stopped,
-            change,
+            change.after.origin,
+            change.agent,
             f"{robots_url(record.origin)} is unreachable ({error}), so its pages are not fetched",
             error=error,
             status=record.last_attempt.status,
@@ -49,23 +74,25 @@ class Alerts:
             next_attempt=self._config.policy.next_attempt(record, time.time()),
         )
 
-    def _resumed(self, change: Change) -> None:
+    def _resumed(self, change: RulesRead) -> None:
         origin, basis, since = change.after.origin, change.after.basis, _outage_since(change)
         how = "answers again" if basis == "fresh" else "is still unreachable"
         self._send(
             signals.origin_resumed,
-            change,
+            change.after.origin,
+            change.agent,
             f"Pages of {origin} are fetched again after "
             f"{duration(time.time() - (since or time.time()))}: its robots.txt {how}",
             basis=basis,
             since=since,
         )
 
-    def _changed(self, change: Change, old: Fetch, new: Fetch) -> None:
+    def _changed(self, change: RulesRead, old: Fetch, new: Fetch) -> None:
         assert change.replaced
         self._send(
             signals.robots_changed,
-            change,
+            change.after.origin,
+            change.agent,
             f"{robots_url(change.after.origin)} has changed from {_name(old)} to {_name(new)}",
             old_version=old.version,
             new_version=new.version,
@@ -73,9 +100,9 @@ class Alerts:
             new_robots=change.after.last_good_file,
         )
 
-    def _send(self, signal: object, change: Change, message: str, **details: Any) -> None:
+    def _send(self, signal: object, origin: str, agent: str, message: str, **details: Any) -> None:
         crawler, sent = self._engine.crawler, Latch()
-        details |= {"origin": change.after.origin, "agent": change.agent, "message": message}
+        details |= {"origin": origin, "agent": agent, "message": message}
 
         async def send() -> None:
             try:
@@ -93,9 +120,15 @@ class Alerts:
             await sent.wait(max(until - time.monotonic(), 0))
 
 
-def _outage_since(change: Change) -> float | None:
+def _outage_since(change: RulesRead) -> float | None:
     earlier = change.before or change.replaced
-    return earlier.record.outage_since if earlier and earlier.record else None
+    record = earlier.record if earlier else None
+    return record.outage_since if record and not record.is_challenged else None
+
+
+def _is_stopped(known: Snapshot) -> bool:
+    error = known.record and known.record.last_attempt.error
+    return known.basis == "stopped" and not (error or "").startswith(OWN_FAULT)
 
 
 def _name(result: Fetch) -> str:

@@ -7,12 +7,12 @@ from secrets import token_hex
 
 from scrapy import Request
 
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.recording.skips import Skips, cause_of, rule_of
+from scrapy_rfc9309.crawl.recording.skips import Skips, rule_of
 from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS, Tally
 from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.origins.decision import Cause, Decision
+from scrapy_rfc9309.origins.decision import Cause, Decision, cause_of
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.origins.wording import duration, failure
 from scrapy_rfc9309.stores.protocol import DryRunPace

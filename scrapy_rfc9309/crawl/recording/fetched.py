@@ -7,7 +7,7 @@ from scrapy import Request
 from scrapy.utils.asyncio import call_later
 
 from scrapy_rfc9309.crawl import proof
-from scrapy_rfc9309.crawl.engine import FETCH_KEY, Engine
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.recording.export import FetchedExport
 from scrapy_rfc9309.origins.snapshot import Case
 

@@ -1,4 +1,4 @@
-"""Telling of what happens to origins: outages, holds, gaps and pauses."""
+"""Telling of what happens to origins: outages, holds, gaps and refusals."""
 
 import logging
 import time
@@ -6,12 +6,13 @@ from collections import Counter
 
 from scrapy_rfc9309.crawl.agents import default_agent
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
-from scrapy_rfc9309.crawl.fetching.updater import Change
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS
+from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.oddities import oddity_of
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
+from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Snapshot
 from scrapy_rfc9309.origins.urls import robots_url
@@ -27,11 +28,16 @@ from scrapy_rfc9309.robots import CrawlDelay, product_token
 
 logger = logging.getLogger("scrapy_rfc9309")
 
+_SIGNING = (
+    "A CDN may let a crawler in that proves who it is: see RFC9309_SIGNING_KEY (docs/signing.md)."
+)
+
 
 class Notices:
     def __init__(self, engine: Engine, config: Config) -> None:
         self._engine = engine
         self._config = config
+        self.can_resume = False  # whether the scheduler keeps requests for the next run
         self._first_times = FirstTimes()
         self._stops: dict[str, str] = {}
         self._stop_count = 0
@@ -55,14 +61,52 @@ class Notices:
                 ", else ".join(map(quoted, (*self._config.fallback_agents, "*"))),
             )
 
-    def change(self, change: Change) -> None:
-        if change.after.basis != (change.before.basis if change.before else "fresh"):
+    def tell(self, origin: str, news: m.News) -> None:
+        match news:
+            case m.RulesRead():
+                self._rules_read(news)
+            case m.Slowed(line, gap):
+                self._slowed(origin, line, gap)
+            case m.Holding(record, deadline):
+                self._holding(record, deadline)
+            case m.GivenUp(why, may_keep):
+                self._giving_up(why, may_keep)
+            case m.Refusing(_, refusal, _):
+                self._refusing(refusal)
+
+    def _rules_read(self, change: m.RulesRead) -> None:
+        record = change.after.record
+        assert record
+        if record.last_attempt.challenge:
+            self._challenge(change.after, record.last_attempt, is_new=change.replaced is not None)
+        was_challenged = (
+            change.before and change.before.record and change.before.record.is_challenged
+        )
+        before = change.before.basis if change.before and not was_challenged else "fresh"
+        if change.after.basis != before and not record.is_challenged:
             self._basis(change.after)
         good, known = change.after.last_good, change.before.last_good if change.before else None
         if good and (known is None or good.differs_from(known) or good.status != known.status):
             self._oddity(change, good)
 
-    def _oddity(self, change: Change, good: Fetch) -> None:
+    def _challenge(self, known: Snapshot, attempt: Fetch, *, is_new: bool) -> None:
+        if is_new:
+            self._count("challenge_count")
+        if not self._first_times.is_new("challenge", known.origin):
+            return
+        effect = "No rules are known, so its status decides"
+        if known.basis == "last_good" and known.last_good:
+            effect = (
+                f"The last good file, {duration(time.time() - known.last_good.at)} old, applies"
+            )
+        self._log(
+            logging.WARNING,
+            "%s is behind a challenge by %s (HTTP %s). %s, and it is asked for again within 10 "
+            "minutes. %s",
+            *(robots_url(known.origin), attempt.challenge, attempt.status, effect, _SIGNING),
+        )
+
+    def _oddity(self, change: m.RulesRead, good: Fetch) -> None:
         origin, file = change.after.origin, change.after.last_good_file
         oddity = oddity_of(good, file, change.agent, self._config.fallback_agents)
         if oddity and self._first_times.is_new(origin, oddity.code):
@@ -110,7 +154,7 @@ class Notices:
             self._next_attempt_in(record),
         )
 
-    def holding(self, record: Record, deadline: float) -> None:
+    def _holding(self, record: Record, deadline: float) -> None:
         when = f"at {clock_time(deadline)}"
         if record.last_good:
             when = (
@@ -126,18 +170,19 @@ class Notices:
             when,
         )
 
-    def giving_up(self, record: Record, *, kept: bool, again: bool) -> None:
-        if not again:
-            self._count("origins_given_up")
-        self._log(
-            logging.ERROR,
-            "Giving up on %s: its robots.txt is unreachable (%s). Its requests %s.",
-            record.origin,
-            failure(record.last_attempt),
-            "are kept for the resume" if kept else "fail with RobotsUnreachable",
-        )
+    def _giving_up(self, why: Record | Refusal, may_keep: bool) -> None:
+        self._count("origins_given_up")
+        if isinstance(why, Refusal):
+            cause = f"it still answers {printable(why.answer)} after {why.pauses - 1} probes"
+        else:
+            cause = f"its robots.txt is unreachable ({failure(why.last_attempt)})"
+        error = "SiteRefusing" if isinstance(why, Refusal) else "RobotsUnreachable"
+        fate = f"fail with {error}"
+        if may_keep and self.can_resume:
+            fate = "are kept for the resume, but direct downloads such as media files fail"
+        self._log(logging.ERROR, "Giving up on %s: %s. Its requests %s.", why.origin, cause, fate)
 
-    def slowed(self, origin: str, delay: CrawlDelay, gap: float) -> None:
+    def _slowed(self, origin: str, delay: CrawlDelay, gap: float) -> None:
         if self._first_times.is_new("slowed", origin):
             self._log(
                 logging.WARNING,
@@ -150,33 +195,39 @@ class Notices:
                 f"{DAY / gap:,.0f}",
             )
 
-    def pause(self, origin: str, status: int, seconds: float, retry_after: float | None) -> None:
-        self._count("pause_count")
-        if retry_after is None:
-            length = "The pause doubles if that goes on"
-        elif retry_after > self._config.max_backoff:
-            length = f"Its Retry-After of {duration(retry_after)} is cut by RFC9309_MAX_BACKOFF"
+    def _refusing(self, refusal: Refusal) -> None:
+        origin, answer = refusal.origin, printable(refusal.answer)
+        if refusal.state == "over":
+            self._log(logging.DEBUG, "%s serves its pages again", origin)
+            return
+        if is_first := self._first_times.is_new("refusing", origin):
+            self._count("dry_run/origins_refusing" if self._config.dry_run else "origins_refusing")
+        if refusal.state == "denied":
+            effect = "That does not slow the crawl, and we never pay or log in by ourselves."
+        elif self._config.dry_run:
+            effect = "But for the dry run, its requests would pause."
         else:
-            length = "That is its Retry-After"
-        self._log(
-            logging.WARNING if self._first_times.is_new("pause", origin) else logging.DEBUG,
-            "%s answered a page with HTTP %d, so its requests pause for %.3g s. %s. "
-            "RFC9309_MAX_BACKOFF = 0 turns pauses off.",
-            origin,
-            status,
-            seconds,
-            length,
-        )
+            self._count("pause_count")
+            effect = (
+                f"Its requests pause for {max(refusal.until - time.time(), 0):.3g} s. Then one "
+                "page is tried, and the pause doubles each time that fails, until the origin is "
+                "given up. RFC9309_MAX_BACKOFF = 0 turns pauses off."
+            )
+        hint = f" {_SIGNING}" if "challenge" in answer else ""
+        level = logging.WARNING if is_first else logging.DEBUG
+        self._log(level, "%s answers pages with %s. %s%s", origin, answer, effect, hint)
 
-    def backing_off(self) -> None:
-        self._count("backed_off")
+    def backing_off(self, limit: int, *, of_start_urls: bool = False) -> None:
         if self._first_times.is_new("backing off"):
+            self._count("backed_off")
             self._log(
                 logging.WARNING,
-                "The requests that wait in memory have reached RFC9309_MAX_HELD (%d). No more are "
-                "taken from the scheduler until some have gone, which slows the whole crawl. "
-                "None is dropped.",
-                self._config.max_held,
+                "%d requests wait for their origins, so no more are taken until some have gone. "
+                "None is dropped, but other sites may be slowed. %s",
+                limit,
+                "With SCHEDULER_PERSIST, scrapy-redis's scheduler has no such limit."
+                if of_start_urls
+                else "RFC9309_MAX_HELD sets that limit.",
             )
 
     def scraper_is_full(self, size: int) -> None:
@@ -184,7 +235,8 @@ class Notices:
             self._log(
                 logging.WARNING,
                 "Pages that wait for their media files take up %.0f MB, so the whole crawl slows "
-                "down until some have gone. A higher SCRAPER_SLOT_MAX_ACTIVE_SIZE gives more room.",
+                "down until some have gone. A higher SCRAPER_SLOT_MAX_ACTIVE_SIZE, or from Scrapy "
+                "2.20 RESPONSE_MAX_ACTIVE_SIZE, gives more room.",
                 size / 1e6,
             )
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from scrapy import Request
 
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.tally import Tally
 from scrapy_rfc9309.crawl.signals import request_skipped
 from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
+from scrapy_rfc9309.origins.decision import Cause, Decision, Skip, cause_of
 from scrapy_rfc9309.origins.urls import without_credentials
 from scrapy_rfc9309.origins.wording import (
     deciding_line,
@@ -32,15 +32,6 @@ _STATS: dict[Cause, str] = {
     "usage": "usage/refused",
     "usage_fetched": "usage/refused_after_fetch",
 }
-
-
-def cause_of(refused: Decision) -> Cause:
-    """Why a request with this decision is not sent."""
-    if refused.basis == "site_rule":
-        return "blocked"
-    if refused.refusal is not None:
-        return "usage"
-    return "unreachable" if refused.verdict is None else "disallowed"
 
 
 def rule_of(decision: Decision, cause: Cause | None = None) -> str:
@@ -66,7 +57,7 @@ class Skips:
         self, request: Request, decision: Decision, cause: Cause, requested_url: str | None = None
     ) -> None:
         crawler, level = self._engine.crawler, logging.DEBUG
-        if cause not in ("closed", "unreachable"):
+        if cause not in ("closed", "unreachable", "refusing"):
             rule = rule_of(decision, cause)
             self._by_rule.add(rule)
             level = logging.INFO if self._first_times.is_new(rule, cause) else level
@@ -119,8 +110,8 @@ class Skips:
         if skipped := self._engine.stats.get_value("robotstxt/skipped_at_close"):
             logger.warning(
                 "%d request(s) were still waiting when the crawl closed, and are recorded as "
-                "skipped, because the scheduler could not keep them. With JOBDIR, it keeps those "
-                "that can be serialised.",
+                "skipped, because the scheduler is not known to keep them. With JOBDIR, Scrapy's "
+                "keeps those that can be serialised.",
                 skipped,
                 extra=extra,
             )

@@ -3,45 +3,47 @@
 import heapq
 import logging
 import time
+from collections import Counter
 from collections.abc import Collection
-from operator import itemgetter
 
 from scrapy import Spider
 
-from scrapy_rfc9309.crawl.waiting.wait import Wait
-from scrapy_rfc9309.origins.wording import clock_time, failure
+from scrapy_rfc9309.crawl.waiting.queues import Waiting
+from scrapy_rfc9309.origins.messages import Wait
+from scrapy_rfc9309.origins.wording import clock_time, failure, printable
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 _ORIGINS_SHOWN = 5
 
 
-def log_waiting(waits: Collection[tuple[Wait, int]], spider: Spider | None) -> None:
-    if not waits:
-        return
-    rows = "".join(
-        f"\n{count:>8}  {wait.state.origin} {_waits_for(wait, count)}"
-        for wait, count in heapq.nlargest(_ORIGINS_SHOWN, waits, key=itemgetter(1))
-    )
-    logger.info(
-        "Waiting on robots.txt: %d request(s) for %d origin(s)%s",
-        sum(count for _, count in waits),
-        len({wait.state.origin for wait, _ in waits}),
-        rows,
-        extra={"spider": spider},
-    )
+def log_waiting(waiting: Collection[Waiting], spider: Spider | None) -> None:
+    counts: Counter[str] = Counter()
+    waits = {one.origin.name: one.wait for one in waiting}
+    for one in waiting:
+        counts[one.origin.name] += one.count
+    if counts:
+        most = heapq.nlargest(_ORIGINS_SHOWN, counts.items(), key=lambda item: item[1])
+        logger.info(
+            "Waiting on robots.txt: %d request(s) for %d origin(s)%s",
+            counts.total(),
+            len(counts),
+            "".join(f"\n{n:>8}  {origin} {_waits_for(waits[origin], n)}" for origin, n in most),
+            extra={"spider": spider},
+        )
 
 
 def _waits_for(wait: Wait, count: int) -> str:
-    record = wait.state.snapshot.record
-    if wait.reason == "pace":
+    until = clock_time(max(wait.ends, time.time())) if wait.ends else "the crawl closes"
+    if wait.gap:
         end = clock_time(time.time() + count * wait.gap)
         return f"has a Crawl-delay of {wait.gap:g} s; the last goes at about {end}"
-    if wait.reason == "files":
-        return "has earlier pages that still wait for their media files"
-    if wait.reason == "pause":
-        return f"asked for a pause, until {clock_time(max(wait.until, time.time()))}"
-    if wait.reason == "fetch" or record is None:
-        return "has not answered yet; the fetch ends within RFC9309_FETCH_TIMEOUT a hop"
-    until = clock_time(wait.until) if wait.reason == "outage" else "the crawl closes"
-    return f"is stopped ({failure(record.last_attempt)}); held until {until}"
+    if wait.refusal:
+        return f"asked for a pause ({printable(wait.refusal.answer)}), until {until}"
+    if wait.file and wait.file.record and wait.reason != "fetch":
+        return f"is stopped ({failure(wait.file.record.last_attempt)}); held until {until}"
+    return {
+        "fetch": "has not answered yet; the fetch ends within RFC9309_FETCH_TIMEOUT a hop",
+        "files": "has earlier pages that still wait for their media files",
+        "hold": f"is on hold by your rule, until {until}",
+    }.get(wait.reason, "has refused pages, and is being asked whether it serves again")

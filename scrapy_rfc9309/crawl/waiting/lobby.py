@@ -1,98 +1,120 @@
-"""Waiting inside the middleware, for requests that are not in a queue of ours.
-
-A request from the scheduler stays only while its wait is about to end. A direct one, from a media
-pipeline or `engine.download`, has no queue to go back to: it stays, and takes no download slot.
-"""
+"""Waiting inside the downloader, for requests that are in no queue."""
 
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
 
-from scrapy import Request
-
+from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.loop import Latch
-from scrapy_rfc9309.crawl.waiting.gate import Gate
-from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
+from scrapy_rfc9309.crawl.private.engine import Engine
+from scrapy_rfc9309.crawl.waiting.queues import Waiting
+from scrapy_rfc9309.origins.machine import Origin
+from scrapy_rfc9309.origins.messages import Ask, Status, Wait
 
+# How a request waits, in the order in which they are served.
+#   first    others wait for it: our own fetch, or a download that a middleware awaits
+#   turn     it had the turn, and stays only until it gets that back
+#   moment   it came from the scheduler, and goes back there unless a fetch ends very soon
+#   row      a media file or another direct download, behind the others of its origin
+#   slot     it has nowhere to go back to, and keeps its download slot
+Stay = Literal["first", "turn", "moment", "row", "slot"]
+_ORDER: tuple[Stay, ...] = ("first", "turn", "moment", "row", "slot")
+
+# Staying keeps the crawl from looking further ahead than its slots reach, but costs a slot.
+_MOMENT = 0.5
 # How long a closing crawl goes on pacing direct requests, and how long each may wait for a fetch.
 CLOSING_GRACE = 3.0
 
 
-@dataclass(slots=True)
-class _Row:
-    """The direct requests of one origin. Only the first asks the gate."""
-
-    wait: Wait
-    places: deque[Latch] = field(default_factory=deque)
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    ask: Ask
+    stay: Stay
+    status: Status | Exception
+    arrived: float = field(default_factory=time.time)
+    done: Latch = field(default_factory=Latch)
 
 
 class Lobby:
-    def __init__(self, gate: Gate, alarms: Alarms) -> None:
-        self._gate = gate
-        self._alarms = alarms
-        self._rows: dict[str, _Row] = {}
-        self._passing = 0  # requests from the scheduler
+    def __init__(self, engine: Engine, driver: Driver) -> None:
+        self._engine, self._driver = engine, driver
+        # Only the first of a row asks. Any other kind of waiter is a row of its own.
+        self._rows: dict[Origin, dict[object, deque[_Waiter]]] = {}
+        self._wakers: dict[Origin, Callable[[], None]] = {}
+        self._in_rows = 0
         self._closing_since = math.inf
 
     def __bool__(self) -> bool:
-        return bool(self._rows or self._passing)
+        return bool(self._rows)
 
-    def has_direct(self, origin: str) -> bool:
-        return origin in self._rows
+    @property
+    def has_rows(self) -> bool:
+        return self._in_rows > 0
 
-    def waits(self) -> Iterator[tuple[Wait, int]]:
-        """What the direct requests wait for, and how many do."""
-        return ((row.wait, len(row.places)) for row in self._rows.values())
+    def count_waiting(self) -> int:
+        return self._in_rows
 
-    async def wait_briefly(self, request: Request, wait: Wait | None) -> Wait | None:
-        """Returns what the request still has to wait for."""
-        self._passing += 1
-        try:
-            while wait and wait.patience > 0:
-                await self._sleep(wait, wait.patience)
-                visit = self._gate.judge.visit(request)
-                wait = self._gate.wait_for(visit) if visit else None
-        finally:
-            self._passing -= 1
-        return wait
+    def waiting(self) -> Iterator[Waiting]:
+        for origin, rows in self._rows.items():
+            for row in rows.values():
+                if isinstance(wait := row[0].status, Wait) and row[0].stay in ("row", "slot"):
+                    yield Waiting(origin, wait, len(row))
 
-    async def wait_out(self, request: Request, wait: Wait) -> Wait | None:
-        """Returns None when the wait is over, or the wait that a close has cut short."""
-        origin, place, arrived = wait.state.origin, Latch(), time.monotonic()
-        row = self._rows.setdefault(origin, _Row(wait))
-        row.places.append(place)
-        row.places[0].open()
-        try:
-            await place.wait()
-            return await self._wait_as_first(request, row, arrived)
-        finally:
-            row.places.remove(place)
-            if row.places:
-                row.places[0].open()
+    async def wait(self, ask: Ask, wait: Wait, stay: Stay) -> Status:
+        """Returns a Wait if the request may stay no longer."""
+        waiter, origin = _Waiter(ask, stay, wait), ask.origin
+        if (until := self._stays_until(waiter, wait)) <= waiter.arrived:
+            return wait
+        key = (ask.crawler, ask.is_exempt) if stay == "row" else waiter
+        self._rows.setdefault(origin, {}).setdefault(key, deque()).append(waiter)
+        wake = self._wakers.setdefault(origin, partial(self._serve, origin))
+        self._driver.sleep(origin, min(wait.until, until), wake)
+        self._in_rows += stay == "row"
+        keeps_slot = stay in ("moment", "slot")
+        with nullcontext() if keeps_slot else self._engine.uncounted(ask.request):
+            await waiter.done.wait()
+        if isinstance(waiter.status, Exception):
+            raise waiter.status
+        return waiter.status
+
+    def _serve(self, origin: Origin) -> None:
+        rows = self._rows.get(origin, {})
+        for key, row in sorted(rows.items(), key=lambda item: _ORDER.index(item[1][0].stay)):
+            while row:
+                waiter = row[0]
+                try:
+                    waiter.status = self._driver.status(waiter.ask)
+                except Exception as error:  # it fails this request, and no other
+                    waiter.status = error
+                status = waiter.status
+                until = self._stays_until(waiter, status) if isinstance(status, Wait) else 0.0
+                if isinstance(status, Wait) and until > time.time():
+                    self._driver.sleep(origin, min(status.until, until), self._wakers[origin])
+                    break
+                self._in_rows -= row.popleft().stay == "row"
+                waiter.done.open()
             else:
-                del self._rows[origin]
-                self._alarms.ring(origin)  # its queue had to let these go first
+                del rows[key]
+        if not rows and origin in self._rows:
+            del self._rows[origin], self._wakers[origin]
 
-    async def _wait_as_first(self, request: Request, row: _Row, arrived: float) -> Wait | None:
-        while (visit := self._gate.judge.visit(request)) and (wait := self._gate.wait_for(visit)):
-            row.wait = wait
-            is_brief = wait.reason == "fetch" or wait.patience > 0
-            since = max(self._closing_since, arrived) if is_brief else self._closing_since
-            left = since + CLOSING_GRACE - time.monotonic()
-            is_hopeless = wait.reason == "outage" or left < wait.seconds < math.inf
-            if left <= 0 or (is_hopeless and math.isfinite(left)):
-                return wait
-            await self._sleep(wait, left)
-        return None
-
-    async def _sleep(self, wait: Wait, at_most: float) -> None:
-        woken = Latch()
-        self._alarms.set(wait.state.origin, min(wait.seconds, at_most), woken.open)
-        await woken.wait()
+    def _stays_until(self, waiter: _Waiter, wait: Wait) -> float:
+        is_brief, closing = wait.reason in ("fetch", "turn"), self._closing_since
+        if waiter.stay == "moment":
+            return min(waiter.arrived + _MOMENT, closing) if is_brief else 0.0
+        if waiter.stay == "turn":
+            return closing if is_brief or wait.reason == "pace" else 0.0
+        if is_brief:
+            return max(closing, waiter.arrived) + CLOSING_GRACE
+        return closing + (CLOSING_GRACE if wait.reason in ("pace", "pause") else 0.0)
 
     def begin_closing(self) -> None:
         if self._closing_since == math.inf:
-            self._closing_since = time.monotonic()
-            self._alarms.ring_all()
+            self._closing_since = time.time()
+            for origin in list(self._rows):
+                self._serve(origin)

@@ -1,146 +1,138 @@
-"""The scheduler that the engine sees: the user's own, with the waiting room in front of it."""
+"""The scheduler that the engine sees: the user's own, and the requests set aside from it.
 
+With the add-on's priority queue, waiting requests stay in Scrapy's scheduler, and only the few that
+had left it are set aside. From any other, each request that has to wait is.
+"""
+
+import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.core.scheduler import BaseScheduler
-from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.defer import Deferred
 
+from scrapy_rfc9309.crawl.agents import Agents
 from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.engine import Engine
+from scrapy_rfc9309.crawl.driver import Driver
+from scrapy_rfc9309.crawl.loop import own_faults
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.notices import Notices
 from scrapy_rfc9309.crawl.recording.skips import Skips
-from scrapy_rfc9309.crawl.visit import Visit
-from scrapy_rfc9309.crawl.waiting.backlog import Backlog
-from scrapy_rfc9309.crawl.waiting.closing import hand_back
-from scrapy_rfc9309.crawl.waiting.crowding import Crowding
-from scrapy_rfc9309.crawl.waiting.gate import Gate
+from scrapy_rfc9309.crawl.waiting import queues
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
-from scrapy_rfc9309.crawl.waiting.room import OriginQueue, WaitingRoom
-from scrapy_rfc9309.crawl.waiting.wait import Alarms, Wait
-from scrapy_rfc9309.crawl.waiting.wrapped import wrap
+from scrapy_rfc9309.crawl.waiting.queues import MemoryQueues, Queues, Waiting
+from scrapy_rfc9309.crawl.waiting.redis_queues import RedisQueues
+from scrapy_rfc9309.crawl.waiting.wrapped import Wrapped
+from scrapy_rfc9309.origins.messages import Go, Wait
 
-# So many requests are moved or looked at in one go, and then the reactor gets its turn.
-_PORTION = 25
+logger = logging.getLogger("scrapy_rfc9309")
+
 _START_URLS_INTERVAL = 0.2
+# A start URL is gone from its list in Redis, so without a persistent queue a kill loses it.
+_START_URLS_AHEAD = 200
 
 
 class WaitingScheduler(BaseScheduler):
+    supports_skip_dupefilter_once = True
+
     def __init__(
         self,
         engine: Engine,
         config: Config,
-        gate: Gate,
+        driver: Driver,
         lobby: Lobby,
-        alarms: Alarms,
         notices: Notices,
         skips: Skips,
     ) -> None:
-        self._wrapped = wrap(engine.scheduler, engine.crawler)
-        self._engine = engine
-        self._gate = gate
-        self._lobby = lobby
-        self._notices = notices
-        self._skips = skips
-        self._max_held = config.max_held
-        self._is_dry_run = config.dry_run
-        self._backlog = Backlog(self._wrapped.queues)
-        self.crowding = Crowding(engine, alarms, notices)
-        self._room = WaitingRoom(
-            engine, gate, lobby, self.crowding, alarms, self._backlog, self._wrapped.can_resume
-        )
-        # What the engine got from us, and whether it has passed the middleware.
+        self._wrapped = wrapped = Wrapped(engine.scheduler, engine.crawler)
+        self._engine, self._driver, self._lobby = engine, driver, lobby
+        self._notices, self._skips, self._is_dry_run = notices, skips, config.dry_run
+        self._agents, notices.can_resume = Agents(engine.crawler), wrapped.can_resume
+        self._memory = MemoryQueues(self._agents)
+        self._redis = RedisQueues(wrapped.scheduler, self._agents) if wrapped.is_redis else None
+        self._aside: list[Queues] = [self._memory, *filter(None, [self._redis])]
+        self._all = [*self._aside, *wrapped.priority_queues]
+        for one in self._all:
+            one.attach(engine, driver, can_keep=wrapped.can_resume)
+        self._most_aside = wrapped.look_ahead
+        if config.max_held is not None and not (wrapped.priority_queues or config.dry_run):
+            self._most_aside = max(config.max_held, 1)
+        # What the engine got from us, and whether it has reached the middleware.
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
-        self._from_room: dict[Request, OriginQueue] = {}  # those of them that had waited
-        self._returning: dict[Request, tuple[Visit, Wait]] = {}
+        self._returning: set[Request] = set()
         self._is_backing_off = False
         self._start_urls_at = 0.0
-        self._room.sync()
+        if self._redis:
+            if wrapped.scheduler.flush_on_start:
+                self._redis.clear()
+            self._redis.sync()
 
     def __getattr__(self, name: str) -> Any:
         """Code that reaches for the user's scheduler through the engine still finds it."""
         return getattr(vars(self)["_wrapped"].scheduler, name)
 
     def __len__(self) -> int:
-        return len(self._wrapped.scheduler) + self._backlog.total
+        in_redis = self._redis.total if self._redis else 0
+        return len(self._wrapped.scheduler) + self._memory.total + in_redis
 
     def __bool__(self) -> bool:
         return True
 
     def enqueue_request(self, request: Request) -> bool:
-        if self._returning and (returning := self._returning.pop(request, None)):
-            self._room.add(*returning)
-            return True
-        return self._wrapped.scheduler.enqueue_request(request)  # type: ignore[no-any-return]
-
-    def _take_in_dropped(self) -> None:
-        """A handler of `request_scheduled` may drop a returning request, as one it has seen."""
-        for request in [r for r in self._returning if not self._engine.is_in_progress(r)]:
-            self._room.add(*self._returning.pop(request))
+        return self.takes_back(request) or self._wrapped.enqueue_request(request)
 
     def next_request(self) -> Request | None:
-        if self._returning:
-            self._take_in_dropped()
-        may_have_new = True
-        for _ in range(_PORTION):
-            takes_new = may_have_new and self._has_room()
-            if queue := self._least_busy_queue(takes_new):
-                if (request := self._room.take(queue)) is not None:
-                    self._from_room[request] = queue
-            elif not takes_new:
-                if not may_have_new:
-                    self._ask_for_start_urls()
-                return None
-            elif (request := self._wrapped.next_request()) is None:
-                may_have_new = False
-            elif self._room.offer(request):
-                continue
-            if request is not None:
-                self._handed_out[request] = False
+        # An origin that is set aside gets one download before the scheduler's, and more after them.
+        request = self._pop_aside(only_idle=True) or self._pop_new() or self._pop_aside()
+        if request is None:
+            self._ask_for_start_urls()
+        else:
+            self._handed_out[request] = False
+        return request
+
+    def _pop_aside(self, *, only_idle: bool = False) -> Request | None:
+        for one in self._aside:
+            if one.is_pending and (request := one.pop(only_idle=only_idle)) is not None:
                 return request
+        return None
+
+    def _pop_new(self) -> Request | None:
+        for _ in range(queues.PORTION):
+            if not self._has_room() or (request := self._wrapped.next_request()) is None:
+                return None
+            if not self._has_to_wait(request):
+                return request
+            self._set_aside(request)
         self._engine.wake()
         return None
 
-    def _least_busy_queue(self, takes_new: bool) -> OriginQueue | None:
-        """Share the download slots between the queues that are awake and the user's scheduler.
+    def _has_to_wait(self, request: Request) -> bool:
+        driver, key = self._driver, queues.key_of(request, self._agents)
+        if queues.is_open_key(driver, key) or driver.under_way.has_turn(request):
+            return False
+        if not self._wrapped.priority_queues and any(one.is_asleep(key) for one in self._aside):
+            return True
+        with own_faults():
+            can_keep = self._wrapped.can_resume
+            if ask := queues.queued_ask(driver, request, is_unseen=True, can_keep=can_keep):
+                if isinstance(status := driver.status(ask), Go) and status.takes_turn:
+                    driver.under_way.take_turn(ask)
+                return isinstance(status, Wait)
+        return False
 
-        None if it is the latter's turn. Few can be busy, so the search ends soon.
-        """
-        rotation = self._room.rotation
-        if len(rotation) == 1:
-            self._from_room.clear()
-            return None
-        downloading = self._engine.downloading
-        self._from_room = {r: queue for r, queue in self._from_room.items() if r in downloading}
-        busy: Counter[OriginQueue | None] = Counter(self._from_room.values())
-        # A queue is one host, so it is weighed against the average of the scheduler's hosts.
-        hosts = [urlparse_cached(r).hostname for r in downloading if r not in self._from_room]
-        busy[None] = len(hosts) // max(len(set(hosts)), 1)
-        candidates = []
-        for source in rotation:
-            if source or takes_new:
-                candidates.append(source)
-                if not busy[source]:
-                    break
-        chosen = min(candidates, key=busy.__getitem__)
-        rotation.move_to_end(chosen)
-        return chosen
+    def _set_aside(self, request: Request) -> None:
+        if not (self._redis and self._redis.offer(request)):
+            self._memory.push(request)
 
     def _has_room(self) -> bool:
-        """Whether RFC9309_MAX_HELD lets us take another request from the user's scheduler."""
-        if self._max_held is None:
-            return True
-        held, limit = self._backlog.memory.total, max(self._max_held, 1)
-        if held >= limit and not self._is_backing_off:
-            self._notices.backing_off()
-        self._is_backing_off = held >= limit
-        unchecked = sum(map(self.is_unchecked, self._engine.downloading))
-        return held + unchecked + len(self._returning) < limit
+        is_full = self._memory.total >= self._most_aside
+        if is_full and not self._is_backing_off:
+            self._notices.backing_off(self._most_aside)
+        self._is_backing_off = is_full
+        return not is_full
 
     def _ask_for_start_urls(self) -> None:
         """A RedisSpider takes start URLs only when the crawl is idle.
@@ -150,74 +142,101 @@ class WaitingScheduler(BaseScheduler):
         spider: Any = self._engine.crawler.spider
         if not (hasattr(spider, "redis_key") and hasattr(spider, "schedule_next_requests")):
             return
-        if time.monotonic() < self._start_urls_at or not (self._room.queues or self._lobby):
+        waiting, wrapped = self.count_waiting(), self._wrapped
+        if time.monotonic() < self._start_urls_at or not (waiting or self._lobby):
             return
-        if len(self._engine.downloading) <= self._gate.pacer.downloads:
-            self._start_urls_at = time.monotonic() + _START_URLS_INTERVAL
+        if waiting >= _START_URLS_AHEAD and not (wrapped.is_redis and wrapped.can_resume):
+            self._notices.backing_off(_START_URLS_AHEAD, of_start_urls=True)
+        elif self._has_room():
+            self._start_urls_at, before = time.monotonic() + _START_URLS_INTERVAL, len(self)
             spider.schedule_next_requests()
-            if self._wrapped.scheduler.has_pending_requests():
+            if len(self) > before:
                 self._start_urls_at = 0.0
                 spider.spider_idle_start_time = int(time.time())  # for MAX_IDLE_TIME_BEFORE_CLOSE
 
     def has_pending_requests(self) -> bool:
-        if self._lobby or self._returning or not self._room.only_waits_for_resume:
+        if self._lobby or self._returning or any(one.is_pending for one in self._aside):
             return True
-        if self._wrapped.scheduler.has_pending_requests():
-            return self._has_room()
-        self._room.sync()
-        return not self._room.only_waits_for_resume
+        wrapped = self._wrapped
+        if wrapped.scheduler.has_pending_requests():
+            own = wrapped.priority_queues
+            is_all_kept = any(map(len, own)) and not any(one.is_pending for one in own)
+            return not is_all_kept and self._has_room()
+        if self._redis:
+            self._redis.sync()
+        return bool(self._redis and self._redis.is_pending)
 
     def tick(self) -> None:
-        self.crowding.tick(files_wait=not self._is_dry_run and any(self._lobby.waits()))
-        self._room.sync()
-        if self._room.queues or self._lobby:
+        if self._redis:
+            self._redis.sync()
+        if waiting := self.count_waiting():
+            self._engine.stats.max_value("robotstxt/set_aside_max", waiting)
+        if waiting or self._lobby or (self._redis and self._redis.is_pending):
             self._engine.wake()  # for what other workers have queued meanwhile
+
+    def waiting(self) -> Iterator[Waiting]:
+        return (waiting for one in self._all for waiting in one.waiting.values())
+
+    def count_waiting(self, *, with_kept: bool = True) -> int:
+        return sum(one.count_waiting - (0 if with_kept else one.count_kept) for one in self._all)
 
     def has_handed_out(self, request: Request) -> bool:
         return request in self._handed_out
 
-    def is_unchecked(self, request: Request) -> bool:
+    def hands_on(self, request: Request) -> bool:
         """Whether it comes from us just now, and is not downloaded again by the user's code."""
-        return self._handed_out.get(request) is False
-
-    def note_passed(self, request: Request) -> None:
-        if request in self._handed_out:
+        if is_ours := self._handed_out.get(request) is False:
             self._handed_out[request] = True
-            if self._max_held is not None:
-                self._engine.wake()
+        return is_ours
 
-    def expect_back(self, visit: Visit, wait: Wait) -> None:
-        """The middleware returns this request to the engine, which will enqueue it again."""
-        del self._handed_out[visit.request]
-        self._returning[visit.request] = visit, wait
+    def expect_back(self, request: Request) -> None:
+        """The middleware returns this request to the engine, which passes it on to us."""
+        del self._handed_out[request]
+        self._returning.add(request)
 
-    def waits(self) -> Iterator[tuple[Wait, int]]:
-        return self._room.waits()
-
-    @property
-    def waiting(self) -> int:
-        return self._backlog.total
+    def takes_back(self, request: Request) -> bool:
+        if not self._returning or request not in self._returning:
+            return False
+        self._returning.remove(request)
+        self._set_aside(request)
+        self._engine.wake()
+        return True
 
     def close(self, reason: str) -> Deferred[None] | None:
-        try:
-            self._take_in_dropped()
-            self._room.sync()
+        with own_faults():
             self._put_away()
-        finally:
-            scheduler = self._wrapped.scheduler
-            closed = scheduler.close(reason) if hasattr(scheduler, "close") else None
-            # Only now, so that a kill during the hand-back leaves the requests in our file.
-            if self._backlog.durable:
-                self._backlog.durable.close()
-        return closed
+        scheduler = self._wrapped.scheduler
+        return scheduler.close(reason) if hasattr(scheduler, "close") else None
 
     def _put_away(self) -> None:
+        """Each request that waits is left where a resume finds it, or else is recorded."""
+        wrapped, stats = self._wrapped, self._engine.stats
+        for own in wrapped.priority_queues:
+            if own is wrapped.disk and wrapped.can_resume:
+                stats.inc_value("robotstxt/requeued", own.count_waiting)
+            elif wrapped.is_plain:
+                for request in own.drain(list(own.waiting)):
+                    self._record(request)
+            own.detach()
+        aside: list[Queues] = [self._memory]
         # A dry run leaves nothing in our queues, so that the next crawl can do without us.
-        leave = not self._is_dry_run and self._wrapped.leaves_queues()
-        judge = self._gate.judge
-        for request, is_taken in hand_back(self._room.queues, self._backlog, self._wrapped, leave):
+        if self._redis and (self._is_dry_run or not wrapped.can_resume):
+            self._redis.sync()
+            aside.append(self._redis)
+        is_working = True
+        for request in (request for one in aside for request in one.drain()):
+            try:
+                is_taken = is_working and wrapped.take_back(request)
+            except Exception as error:
+                logger.error("Cannot hand waiting requests back to the scheduler: %r", error)
+                is_taken = is_working = False
             if is_taken:
-                self._engine.stats.inc_value("robotstxt/requeued")
-            # Without us, a dry run's request would have ended in the scheduler's own queue.
-            elif not self._is_dry_run and (visit := judge.visit(request)):
-                self._skips.add(request, judge.case(visit).decide(), "closed")
+                stats.inc_value("robotstxt/requeued")
+            if not (is_taken and wrapped.can_resume):  # an unknown scheduler may forget it
+                self._record(request)
+
+    def _record(self, request: Request) -> None:
+        # Without us, a dry run's request would have ended in the scheduler's own queue.
+        ask = queues.queued_ask(self._driver, request, is_unseen=False, can_keep=False)
+        if ask and not self._is_dry_run:
+            self._skips.add(request, ask.origin.case(ask).decide(), "closed")

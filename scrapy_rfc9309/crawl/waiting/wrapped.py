@@ -1,34 +1,62 @@
-"""The user's scheduler: where its waiting requests belong, and how it takes them back."""
+"""The user's scheduler: what it keeps, how far ahead of it we may look, and how it takes back."""
 
 import logging
+import os
+import pickle
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from scrapy import Request
 from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
+from scrapy.utils.request import request_from_dict
 
-from scrapy_rfc9309.crawl.engine import push_to_disk
-from scrapy_rfc9309.crawl.waiting.queues.base import Queues
-from scrapy_rfc9309.crawl.waiting.queues.disk import FILE_NAME, DiskQueues
-from scrapy_rfc9309.crawl.waiting.queues.redis import RedisQueues
+from scrapy_rfc9309.crawl.waiting.priority_queue import OriginPriorityQueue
 
 logger = logging.getLogger("scrapy_rfc9309")
 
-# About ten seconds' work. A close that is killed for taking too long loses Scrapy's whole queue.
-MOST_HANDED_BACK_TO_DISK = 100_000
+# A frontier may forget what it hands out, so a kill would lose all that we have taken.
+_LOOK_AHEAD = 1000
+# From Scrapy's own, nothing more is lost. Handing these back to a JOBDIR takes ten seconds.
+_LOOK_AHEAD_OF_SCRAPYS = 100_000
 # Holds what we changed to get a request back into its scheduler. Paused queues store it, and
 # those of format 1 have a `ticket` in it as well, which is no longer needed.
 _TRIP_KEY = "_rfc9309_trip"
+_SKIP_ONCE = "skip_dupefilter_once"  # a retry's mark from Scrapy 2.20 on
+_FORMAT_2_FILE = "rfc9309-waiting.sqlite3"
 
 
 class Wrapped:
-    """Any scheduler. Requests wait in memory, and are offered to it again at the close."""
+    def __init__(self, scheduler: Any, crawler: Crawler) -> None:
+        """`scheduler` has been opened."""
+        self.scheduler, cls = scheduler, type(scheduler)
+        self.is_redis = is_scrapy_redis(cls)
+        is_scrapys = Scheduler in cls.__mro__  # `isinstance` says yes to any scheduler
+        self.disk: Any = getattr(scheduler, "dqs", None) if is_scrapys else None
+        own = (scheduler.mqs, self.disk) if is_scrapys and hasattr(scheduler, "mqs") else ()
+        self.priority_queues = [one for one in own if isinstance(one, OriginPriorityQueue)]
+        # A subclass may store its requests elsewhere, or save them as it closes.
+        self.is_plain = is_scrapys and all(
+            getattr(cls, name) is getattr(Scheduler, name) for name in ("next_request", "close")
+        )
+        # Scrapy Cloud gives every job a JOBDIR, and throws it away.
+        has_jobdir = self.disk is not None and "SHUB_JOBKEY" not in os.environ
+        self.can_resume = bool(scheduler.persist) if self.is_redis else has_jobdir
+        is_safe = self.is_plain or self.priority_queues or self.is_redis
+        self.look_ahead = _LOOK_AHEAD_OF_SCRAPYS if is_safe else _LOOK_AHEAD
+        # A subclass that overrides `enqueue_request` has to say so again.
+        said = {"enqueue_request", f"supports_{_SKIP_ONCE}"}
+        owner: Any = next((vars(base) for base in cls.__mro__ if said & vars(base).keys()), {})
+        self._knows_skip_once = bool(owner.get(f"supports_{_SKIP_ONCE}"))
+        if self.disk is not None and crawler.settings["JOBDIR"]:
+            self._take_in_format_2(Path(crawler.settings["JOBDIR"], _FORMAT_2_FILE), crawler)
 
-    queues: Queues | None = None  # for all requests that can be serialised
-    can_resume = False  # it is known to keep requests for the crawl's next run
-
-    def __init__(self, scheduler: Any) -> None:
-        self.scheduler = scheduler
+    def enqueue_request(self, request: Request) -> bool:
+        if not self._knows_skip_once and request.meta.pop(_SKIP_ONCE, False):
+            request.dont_filter = True
+        return self.scheduler.enqueue_request(request)  # type: ignore[no-any-return]
 
     def next_request(self) -> Request | None:
         request: Request | None = self.scheduler.next_request()
@@ -36,11 +64,16 @@ class Wrapped:
             _restore(request)
         return request
 
-    def leaves_queues(self) -> bool:
-        """Whether what is in `queues` stays there at the close."""
-        return False
-
     def take_back(self, request: Request) -> bool:
+        """At the close. Returns whether the scheduler has taken the request. May raise anything."""
+        if not self.can_resume and (self.is_plain or self.is_redis):
+            return False  # it would drop the request without a word
+        if self.disk is not None:
+            try:
+                self.disk.push(request)
+            except ValueError:  # it cannot be serialised
+                return False
+            return True
         request.meta[_TRIP_KEY] = {"dont_filter": request.dont_filter, "priority": request.priority}
         request.dont_filter = True  # its duplicate filter has seen it
         is_taken = False
@@ -51,66 +84,21 @@ class Wrapped:
                 _restore(request)
         return is_taken
 
-
-class _InMemory(Wrapped):
-    def take_back(self, request: Request) -> bool:
-        return False  # it would drop the request without a word
-
-
-class _WithJobdir(Wrapped):
-    can_resume = True
-
-    def __init__(self, scheduler: Scheduler, crawler: Crawler) -> None:
-        super().__init__(scheduler)
-        assert crawler.spider
-        self.queues = DiskQueues(crawler.settings["JOBDIR"], crawler.spider)
-
-    def leaves_queues(self) -> bool:
-        assert self.queues
-        if self.queues.total <= MOST_HANDED_BACK_TO_DISK:
-            return False
-        logger.warning(
-            "%d waiting requests are too many to hand back to Scrapy's queue at a close, and stay "
-            "in %s in the JOBDIR. The job resumes with scrapy-rfc9309 only. To resume without it, "
-            "first start and stop the job once with RFC9309_DRY_RUN.",
-            self.queues.total,
-            FILE_NAME,
-        )
-        return True
-
-    def take_back(self, request: Request) -> bool:
-        return push_to_disk(self.scheduler, request)
-
-
-class _WithRedis(Wrapped):
-    def __init__(self, scheduler: Any) -> None:
-        super().__init__(scheduler)
-        self.queues = queues = RedisQueues(scheduler)
-        self.can_resume = bool(scheduler.persist)
-        if scheduler.flush_on_start:
-            queues.clear()
-
-    def leaves_queues(self) -> bool:
-        return self.can_resume
-
-    def take_back(self, request: Request) -> bool:
-        return self.can_resume and super().take_back(request)
-
-
-def wrap(scheduler: Any, crawler: Crawler) -> Wrapped:
-    """`scheduler` has been opened."""
-    if is_scrapy_redis(type(scheduler)):
-        return _WithRedis(scheduler)
-    if Scheduler in type(scheduler).__mro__:  # `isinstance` says yes to any scheduler
-        if getattr(scheduler, "dqs", None) is not None and crawler.settings["JOBDIR"]:
-            return _WithJobdir(scheduler, crawler)
-        # A subclass may store its requests elsewhere, or save them as it closes.
-        if all(
-            getattr(type(scheduler), name) is getattr(Scheduler, name)
-            for name in ("next_request", "close")
-        ):
-            return _InMemory(scheduler)
-    return Wrapped(scheduler)
+    def _take_in_format_2(self, path: Path, crawler: Crawler) -> None:
+        """Format 2 kept waiting requests in a file of its own, as pickles of `Request.to_dict`."""
+        if not path.exists():
+            return
+        with closing(sqlite3.connect(path)) as db, db:
+            for row, data in db.execute("SELECT id, request FROM waiting ORDER BY id").fetchall():
+                try:
+                    self.disk.push(request_from_dict(pickle.loads(data), spider=crawler.spider))
+                except Exception as error:
+                    logger.error("A request stays in %s, as it cannot be queued: %r", path, error)
+                else:
+                    db.execute("DELETE FROM waiting WHERE id = ?", (row,))
+            is_empty = not db.execute("SELECT 1 FROM waiting").fetchone()
+        if is_empty:
+            path.unlink()
 
 
 def is_scrapy_redis(scheduler: type) -> bool:

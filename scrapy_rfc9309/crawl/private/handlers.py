@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
+import scrapy
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
@@ -18,21 +19,28 @@ LIMIT_KEY = "_rfc9309_limit"
 _MOST_LOOK_UP_THREADS = 250
 
 
-def lift_pool_limit(handler: Any) -> int:
-    """Let a handler open more than CONCURRENT_REQUESTS connections, as fetches run beside pages.
-
-    Returns the limit that it keeps for each host, or 0.
-    """
-    with suppress(AttributeError):  # httpx
-        limits = copy(handler._limits)
-        limits.max_connections = None
-        handler._limits = limits
-        for client in (handler._default_client, *handler._proxy_clients.values()):
-            client._transport._pool._max_connections = sys.maxsize
-    with suppress(AttributeError):  # aiohttp
-        connector = handler._session.connector
-        connector._limit = 0
-        return int(connector.limit_per_host)
+def prepare_for_fetches(handler: Any, settings: BaseSettings) -> int:
+    """Returns how many connections the handler keeps to one origin, or 0 for any number."""
+    ancestry = {cls.__name__ for cls in type(handler).__mro__}
+    # Before that setting, a pool held CONCURRENT_REQUESTS, and fetches run beside those.
+    is_small = "CONCURRENT_CONNECTIONS_PER_HANDLER" not in settings
+    with suppress(AttributeError, KeyError):
+        if "HttpxDownloadHandler" in ancestry:
+            _time_whole_downloads(handler)
+            if is_small:
+                handler._limits = copy(handler._limits)
+                handler._limits.max_connections = None
+                for client in (handler._default_client, *handler._proxy_clients.values()):
+                    client._transport._pool._max_connections = sys.maxsize
+        elif "AiohttpDownloadHandler" in ancestry:
+            connector = handler._session.connector
+            connector._limit = 0 if is_small else connector.limit
+            return int(connector.limit_per_host)
+        elif "H2DownloadHandler" in ancestry and scrapy.version_info < (2, 20):
+            _report_failed_connections(handler._pool)
+            streams = sys.modules[type(handler._pool).__module__.removesuffix("agent") + "stream"]
+            if not hasattr(streams.StreamCloseReason, "STOP_DOWNLOAD"):
+                _cut_long_bodies(streams)
     return 0
 
 
@@ -48,19 +56,6 @@ def add_look_up_threads(settings: BaseSettings, fetches: int) -> None:
         size = settings.getint(name) + min(fetches, _MOST_LOOK_UP_THREADS)
         if size > pool.max:
             pool.adjustPoolsize(maxthreads=size)
-
-
-def enforce_fetch_limits(handler: Any) -> None:
-    """Have the optional handlers keep a fetch's limits and report its failures."""
-    ancestry = {cls.__name__ for cls in type(handler).__mro__}
-    if "HttpxDownloadHandler" in ancestry:
-        _time_whole_downloads(handler)
-    elif "H2DownloadHandler" in ancestry:
-        _report_failed_connections(handler._pool)
-        pool_module = type(handler._pool).__module__
-        stream_module = sys.modules[pool_module.removesuffix("agent") + "stream"]
-        if not hasattr(stream_module.StreamCloseReason, "STOP_DOWNLOAD"):
-            _cut_long_bodies(stream_module)
 
 
 def _time_whole_downloads(handler: Any) -> None:

@@ -1,0 +1,148 @@
+"""Bringing a well-known file up to date: from the store if that will do, else from the site."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from secrets import token_hex
+from typing import Any
+
+from scrapy import signals
+
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
+from scrapy_rfc9309.crawl.loop import OWN_FAULT, Latch, sleep, spawn
+from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
+from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
+from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS, StoreLink
+from scrapy_rfc9309.origins.files import GetFile, newer
+from scrapy_rfc9309.origins.machine import Origin
+from scrapy_rfc9309.origins.messages import FileArrived
+from scrapy_rfc9309.origins.record import Fetch, Record, record_after
+from scrapy_rfc9309.origins.snapshot import NO_RULES
+from scrapy_rfc9309.origins.wording import failure
+from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.stores.protocol import Lease
+from scrapy_rfc9309.usage.tdmrep import TdmRep
+
+logger = logging.getLogger("scrapy_rfc9309")
+
+_FIRST_POLL, _LONGEST_POLL = 0.1, 1.0
+
+
+@dataclass(slots=True, eq=False)
+class _Load:
+    origin: Origin
+    get: GetFile
+    deliver: Callable[[FileArrived], None]
+    record: Record | None
+    done: Latch = field(default_factory=Latch)
+    is_abandoned: bool = False
+
+    @property
+    def is_unwanted(self) -> bool:
+        return self.is_abandoned or bool(self.origin.site and self.origin.site.block)
+
+
+class Loader:
+    def __init__(self, engine: Engine, config: Config, store: StoreLink) -> None:
+        self.fetcher = Fetcher(engine, config)
+        self._engine, self._store = engine, store
+        self._running: set[_Load] = set()
+
+    def start(self, origin: Origin, get: GetFile, deliver: Callable[[FileArrived], None]) -> None:
+        """Whatever happens, the last that is delivered has an `as_of`."""
+        load = _Load(origin, get, deliver, get.known)
+        self._running.add(load)
+        spawn(self._run(load))
+
+    def abandon(self) -> None:
+        for load in self._running:
+            load.is_abandoned = True
+        self._engine.abandon_downloads()
+
+    async def close(self) -> None:
+        self.abandon()
+        for load in list(self._running):
+            await load.done.wait()
+
+    async def _run(self, load: _Load) -> None:
+        name, get, pause = load.origin.name, load.get, _FIRST_POLL
+        try:
+            while (arrived := await self._attempt(load)) is None:
+                await sleep(pause)
+                pause = min(pause * 1.5, _LONGEST_POLL)
+        except Abandoned:
+            arrived = FileArrived(get, as_of=time.time())
+        except Exception as error:
+            # Nothing is stored, as the site is not to blame. But its rules are not known either.
+            logger.exception("%s, while getting the %s of %s", OWN_FAULT, get.name, name)
+            now, text = time.time(), f"{OWN_FAULT}: {type(error).__name__}"
+            fault = Fetch("unreachable", now, get.agent, error=text)
+            arrived = FileArrived(get, record_after(name, load.record, fault), as_of=now)
+        self._running.discard(load)
+        load.done.open()
+        load.deliver(arrived)
+
+    async def _attempt(self, load: _Load) -> FileArrived | None:
+        """None if another process is fetching."""
+        name, get = load.origin.name, load.get
+        if load.is_unwanted:
+            raise Abandoned
+        kind = "fetch" if get.name == "robots.txt" else "tdmrep"
+        lease = Lease(f"{kind}:{name} {get.crawler}", token_hex(8), LEASE_SECONDS)
+        found = await self._store.look_up(name, get._replace(known=load.record), lease)
+        try:
+            if (record := newer(load.record, found.record, time.time())) is not load.record:
+                assert record
+                load.deliver(FileArrived(get, record, await self._read(load, record, found.body)))
+            if not get.is_due(record, now := time.time()):
+                return FileArrived(get, record, as_of=now)
+            if not found.may_fetch or load.is_unwanted:
+                return None
+            fetch, body = await self._fetch(load)
+            if not fetch.good and (load.is_unwanted or self._engine.closing):
+                raise Abandoned
+            record = record_after(name, record, fetch)
+            if get.name == "robots.txt":
+                self._store.add_fetch(name, fetch, body)
+            elif fetch.good or record.last_good is None:  # else the stored copy stays as it is
+                self._store.add_tdmrep(record, body)
+        finally:
+            if found.is_leased:
+                self._store.release(lease)
+        content = await self._read(load, record, body)
+        return FileArrived(get, record, content, as_of=fetch.at, is_fetched=True)
+
+    async def _fetch(self, load: _Load) -> tuple[Fetch, bytes]:
+        name, get = load.origin.name, load.get
+        if get.name == "robots.txt":
+            known = load.origin.files(get.crawler).robots.content
+            return await self.fetcher.fetch(name, load.record, get.cause, get.agent, known=known)
+        fetch, body = await self.fetcher.fetch_tdmrep(name, get.cause, get.agent)
+        if not (fetch.good or self._engine.closing):
+            how = "by its last copy" if load.record and load.record.last_good else "without it"
+            logger.info(
+                "%s/.well-known/tdmrep.json was not read (%s), and the crawl goes on %s",
+                *(name, failure(fetch), how),
+                extra={"spider": self._engine.crawler.spider},
+            )
+        return fetch, body
+
+    async def _read(self, load: _Load, record: Record, body: bytes | None) -> Any:
+        """Take up a new record. Returns its file, or None if that is the known one."""
+        known, good = load.record and load.record.last_good, record.last_good
+        content: Any = None
+        if good and not (known and known.version == good.version):
+            if load.get.name == "tdmrep.json":
+                content = TdmRep.parse(body or b"" if good.version else b"[]")
+            else:
+                content = RobotsTxt.parse(body) if good.version and body else NO_RULES
+        load.record = record
+        robots_parsed = getattr(signals, "robots_parsed", None)  # Scrapy 2.18 and later
+        if good != known and robots_parsed and load.get.name == "robots.txt":
+            file = content or load.origin.files(load.get.crawler).robots.content
+            await self._engine.crawler.signals.send_catch_log_async(
+                robots_parsed, robotparser=Rfc9309RobotParser(file), request=load.get.cause
+            )
+        return content

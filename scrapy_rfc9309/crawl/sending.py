@@ -1,0 +1,138 @@
+"""The last step before the download handler: the last check, and telling how the site answered."""
+
+import sys
+import time
+from contextlib import AsyncExitStack
+from weakref import WeakSet
+
+from scrapy import Request
+from scrapy.downloadermiddlewares.retry import get_retry_request
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.settings import BaseSettings, default_settings
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_rfc9309.crawl import proof
+from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.driver import Driver
+from scrapy_rfc9309.crawl.fetching.headers import reply_of
+from scrapy_rfc9309.crawl.loop import Places, own_faults
+from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
+from scrapy_rfc9309.crawl.recording.fetched import Fetched
+from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.crawl.waiting.lobby import Lobby
+from scrapy_rfc9309.origins.messages import Answered, Ask, Go, Wait
+from scrapy_rfc9309.origins.refusal import Reply
+
+_MOST_FETCHES = 2000
+_OTHER_FILES = 64  # logs, queues, feeds and the store
+# A page that failed as the probe goes behind all others, in case the fault is its own.
+_TO_THE_BACK = 1_000_000
+
+
+class Recalled(IgnoreRequest):
+    """Sends a request back, to wait or to be refused by our middleware. No errback sees it."""
+
+
+class Sending:
+    def __init__(
+        self,
+        engine: Engine,
+        config: Config,
+        driver: Driver,
+        lobby: Lobby,
+        store: StoreLink,
+        fetched: Fetched | None,
+    ) -> None:
+        self._engine, self._driver, self._lobby = engine, driver, lobby
+        self._store, self._fetched = store, fetched
+        settings = engine.crawler.settings
+        self._places, self._most_fetches = Places(), _most_fetches(settings)
+        self._spares_pages = bool(config.max_backoff) and not config.dry_run
+        self._retries = settings.getbool("RETRY_ENABLED")
+        self._retried = {*default_settings.RETRY_HTTP_CODES}
+        self._retried.update(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self._to_retry: WeakSet[Request] = WeakSet()
+        self.pages_on_wire = 0
+
+    async def send(self, download: Download, request: Request) -> Response:
+        is_fetch, pool_size = FETCH_KEY in request.meta, self._engine.pool_size(request)
+        if not (is_fetch or pool_size):
+            return await self._check_and_send(download, request)
+        self._driver.under_way.arrive(request)
+        async with AsyncExitStack() as places:
+            if is_fetch:
+                await places.enter_async_context(self._places.one_of(self._most_fetches, None))
+            if pool_size:  # in the handler's own pool it would be out of reach, and its time run
+                pool = urlparse_cached(request)[:2], request.meta.get("proxy")
+                await places.enter_async_context(self._places.one_of(pool_size, pool))
+            return await self._check_and_send(download, request)
+
+    async def _check_and_send(self, download: Download, request: Request) -> Response:
+        case = proof.cases.get(request)
+        ask = self._driver.ask_of(request, case.agent if case else None, is_sending=True)
+        if ask:
+            ask.is_cached = None
+            status = self._driver.status(ask)
+            if isinstance(status, Wait) and request in self._driver.under_way.had_turn:
+                status = await self._lobby.wait(ask, status, "turn")
+            if not isinstance(status, Go):
+                raise Recalled
+        if self._fetched:
+            self._fetched.note_sending(request)
+        if ask is None or ask.is_exempt:
+            return await download(request)
+
+        sent_at, reply = time.time(), Reply(None)
+        is_probe = ask.origin.pages.pause(sent_at) is not None
+        is_page = not (is_probe or ask.is_own)
+        self.pages_on_wire += is_page
+        if FETCH_KEY not in request.meta:
+            self._store.count_request(ask.origin.name, ask.crawler)
+        try:
+            response = await download(request)
+            reply = reply_of(response)
+            return response
+        finally:
+            self.pages_on_wire -= is_page
+            with own_faults():
+                self._driver.receive(ask.origin, Answered(ask, reply, sent_at))
+                if self._spares_pages and not ask.is_own and reply.kind not in ("served", "denied"):
+                    self._spare(ask, reply, is_probe=is_probe)
+
+    def _spare(self, ask: Ask, reply: Reply, *, is_probe: bool) -> None:
+        """While its site refuses, a page does not use up its retries."""
+        request, pages, now = ask.request, ask.origin.pages, time.time()
+        if reply.status and not pages.is_vouched_for(now):
+            keep_out_of_http_cache(request)
+            if reply.status not in self._retried:
+                self._to_retry.add(request)
+        if pages.holds_back(now) and request.meta.get("retry_times"):
+            request.meta["retry_times"] -= 1
+        if is_probe:
+            request.priority -= _TO_THE_BACK
+
+    def retry(self, request: Request) -> Request | None:
+        """For a refusal that Scrapy's retry middleware does not know, such as a challenge."""
+        if not self._to_retry or request not in self._to_retry:
+            return None
+        self._to_retry.discard(request)
+        spider = self._engine.crawler.spider
+        if not self._retries or request.meta.get("dont_retry") or spider is None:
+            return None
+        return get_retry_request(request, spider=spider, reason="the site refuses")
+
+
+def _most_fetches(settings: BaseSettings) -> int:
+    """So that silent sites use up neither the open files nor a limit on connections."""
+    if connections := settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER"):
+        return max(connections - settings.getint("CONCURRENT_REQUESTS"), min(connections, 2))
+    limit = 512  # of select() on Windows
+    if sys.platform != "win32":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0] % sys.maxsize  # -1 is no limit
+    # The other half of the spare files is for the connections that Scrapy keeps alive.
+    spare = (limit - _OTHER_FILES - settings.getint("CONCURRENT_REQUESTS")) // 2
+    return max(min(spare, _MOST_FETCHES), 8)

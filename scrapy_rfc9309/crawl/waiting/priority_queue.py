@@ -1,0 +1,63 @@
+"""Scrapy's default priority queue, with a queue for each origin, in memory or in its JOBDIR."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from scrapy import Request
+from scrapy.pqueues import DownloaderAwarePriorityQueue
+
+from scrapy_rfc9309.crawl.agents import Agents
+from scrapy_rfc9309.crawl.private.components import first_in
+from scrapy_rfc9309.crawl.waiting.queues import Queues
+
+
+class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
+    """Requests stay where Scrapy keeps them, in its order, and Scrapy alone can resume the job."""
+
+    is_unseen = True
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        DownloaderAwarePriorityQueue.__init__(self, *arguments, **named)
+        Queues.__init__(self, Agents(self.crawler))
+        self._total = sum(map(len, self.pqueues.values()))
+        for key in self.pqueues:
+            self._open(key)
+
+    def __len__(self) -> int:
+        return self._total
+
+    def peek(self) -> Request | None:
+        return next(map(self._peek, self._awake), None)
+
+    def _push(self, key: str, request: Request) -> None:
+        if key not in self.pqueues:
+            self.pqueues[key] = self.pqfactory(key)
+        try:
+            self.pqueues[key].push(request)
+            self._total += 1
+        except OSError as error:  # such as a full disk
+            raise ValueError(error) from error  # for which the scheduler keeps it in memory
+        finally:
+            self._drop_if_empty(key)
+
+    def _peek(self, key: str) -> Request | None:
+        return first_in(self.pqueues.get(key))
+
+    def _pop(self, key: str) -> Request | None:
+        before = self._length(key)
+        try:
+            return self.pqueues[key].pop() if before else None
+        finally:
+            self._total -= before - self._length(key)
+            self._drop_if_empty(key)
+
+    def _length(self, key: str) -> int:
+        return len(self.pqueues.get(key, ()))
+
+    def _drop_if_empty(self, key: str) -> None:
+        if not self._length(key) and (queue := self.pqueues.pop(key, None)) is not None:
+            queue.close()
+            if self.key:
+                with suppress(OSError):
+                    Path(queue.key).rmdir()

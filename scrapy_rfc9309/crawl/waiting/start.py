@@ -1,0 +1,50 @@
+"""The spider middleware that keeps a lazy `start()` lazy while requests wait.
+
+Such a `start()` goes on for as long as the downloader has room, which a paced site always leaves.
+Any other is read to its end, as Scrapy reads it, so that no site waits behind another.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from typing import Any
+
+from scrapy.crawler import Crawler
+
+from scrapy_rfc9309.crawl.loop import sleep
+from scrapy_rfc9309.crawl.middleware import parts_of
+
+_MOST_WAITING = 10_000
+_POLL = 0.05
+
+
+class StartMiddleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._is_lazy = False
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> "StartMiddleware":
+        return cls(crawler)
+
+    async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        parts = parts_of(self._crawler)
+        limit = parts.config.max_held if parts else None
+        most, is_watched = _MOST_WAITING if limit is None else max(limit, 1), False
+        with ExitStack() as watching:
+            async for step in start:
+                yield step
+                scheduler = parts.scheduler if parts else None
+                if not (parts and scheduler) or scheduler.count_waiting() < most:
+                    continue
+                if self._is_lazy or limit is not None:
+                    parts.notices.backing_off(most)
+                    while scheduler.count_waiting(with_kept=False) >= most:
+                        if parts.engine.closing:
+                            return
+                        await sleep(_POLL)
+                elif not is_watched:
+                    is_watched = True
+                    watching.enter_context(parts.engine.noting_throttling(self._note_lazy))
+
+    def _note_lazy(self) -> None:
+        self._is_lazy = True
