@@ -122,6 +122,8 @@ class _Http2Stream:
     def send_response(self, status):
         self._reply = [(":status", str(status))]
 
+    send_response_only = send_response
+
     def send_header(self, name, value):
         self._reply.append((name.lower(), value))
 
