@@ -7,6 +7,7 @@ import threading
 import time
 from dataclasses import dataclass
 from email.message import Message
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
@@ -25,7 +26,7 @@ def reply(status=200, body=b"", headers=None, delay=0):
         handler.server.closed.wait(delay)
         data = body.encode() if isinstance(body, str) else body
         handler.send_response_only(status)
-        usual = {"Date": handler.date_time_string(), "Content-Length": len(data)}
+        usual = {"Date": formatdate(usegmt=True), "Content-Length": len(data)}
         for name, values in {**usual, **(headers or {})}.items():
             for value in values if isinstance(values, list) else [values]:
                 handler.send_header(name, str(value))
