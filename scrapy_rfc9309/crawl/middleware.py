@@ -55,6 +55,8 @@ class RobotsTxtMiddleware:
         else:
             proof.cases.pop(request, None)
         driver.under_way.pass_on(request)
+        if parts.signer:
+            parts.signer.note_request(request)
         if FETCH_KEY not in request.meta and not (ask and ask.origin.pages.pause(time.time())):
             driver.activity.note_page(time.time())
         return None
@@ -99,6 +101,8 @@ class RobotsTxtMiddleware:
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         parts = self._parts
         parts.driver.under_way.leave(request)
+        if parts.signer:
+            parts.signer.note_end(request, None)
         if isinstance(exception, Recalled):
             if parts.scheduler and parts.scheduler.has_handed_out(request):
                 parts.scheduler.expect_back(request)
@@ -113,6 +117,8 @@ class RobotsTxtMiddleware:
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts
         parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
+        if parts.signer:
+            parts.signer.note_end(request, response)
         if (retry := parts.sending.retry(request)) is not None:
             return retry
         parts.crowding.note_response(request, len(response.body))

@@ -21,6 +21,7 @@ from scrapy_rfc9309.crawl.recording.notices import Notices
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.recording.status import log_waiting
 from scrapy_rfc9309.crawl.sending import Sending
+from scrapy_rfc9309.crawl.signing import Signer
 from scrapy_rfc9309.crawl.sites_file import SiteRules
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.store_place import open_configured_store
@@ -41,6 +42,7 @@ class Parts:
         if is_one_shot := in_one_shot_command():
             config = replace(config, holding=HoldPolicy(0, 0), max_backoff=0)
         self.config = config
+        self.signer = Signer.from_config(config, crawler)
         self._sites = SiteRules(config.sites)
         self.engine = engine = Engine(crawler, is_unobtrusive=config.dry_run)
         store = open_configured_store(config.store)
@@ -87,6 +89,8 @@ class Parts:
         engine = self.engine
         self._ticker.start(_TICK, now=False)
         engine.open()
+        if signer := self.signer:  # first, so that it runs last, after every wait
+            engine.around_sending(lambda download, request: signer.send(request, download))
         engine.around_sending(self.sending.send)
         self.notices.name_crawler()
         if engine.can("scheduler"):

@@ -30,7 +30,7 @@ class Signer:
         self._key, self._agent, self._form = key, agent, form
         self._stats = crawler.stats
         self._is_zyte_default = crawler.settings.getbool("ZYTE_API_TRANSPARENT_MODE")
-        self._services: set[str] = set()  # a retry no longer shows that it was rewritten
+        self._services: set[str] = set()  # the origins of fetch services
         self._reasons_told: set[str] = set()
 
     @classmethod
@@ -49,10 +49,12 @@ class Signer:
         return cls(key, agent, config.signature_form, crawler)
 
     def note_request(self, request: Request) -> None:
-        """From our middleware, so that `send` can tell a fetch service's URL from a site's."""
-        meta = request.meta
-        if _WANTED_KEY not in meta or meta[_WANTED_KEY] in meta.get("redirect_urls", ()):
-            meta[_WANTED_KEY] = request.url
+        """From our middleware, which sees a request again if a later one has rewritten it."""
+        meta, url = request.meta, request.url
+        wanted, meta[_WANTED_KEY] = meta.get(_WANTED_KEY, url), url
+        is_rewritten = wanted != url and wanted not in meta.get("redirect_urls", ())
+        if is_rewritten and _asks_for(request, wanted) and (origin := _origin_asked(request)):
+            self._services.add(origin)
 
     def note_end(self, request: Request, response: Response | None) -> None:
         """From our middleware, when a download has ended in a response or an exception."""
@@ -69,11 +71,9 @@ class Signer:
         if is_signed and _OUR_TAG in (request.headers.get(b"Signature-Input") or b""):
             _unsign(request)  # it was copied from a request in mid-download
             is_signed = False
-        wanted = request.meta.pop(_WANTED_KEY, request.url)
+        request.meta.pop(_WANTED_KEY, None)
         if not (origin := _origin_asked(request)):
             return await download(request)
-        if wanted != request.url and _asks_for(request, wanted):
-            self._services.add(origin)
         if reason := self._reason_not_to_sign(request, origin, is_signed):
             self._note_unsigned(origin, reason)
             return await download(request)

@@ -6,8 +6,9 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 
-from tests.support.crawls import RULES, crawl
+from tests.support.crawls import RULES, crawl, messages
 from tests.support.services import splash
+from tests.support.signing import is_unsigned, signing_settings
 from tests.support.web import redirect, reply
 
 with warnings.catch_warnings():
@@ -55,3 +56,12 @@ async def test_one_slot_keeps_slow_renders_from_overlapping(site, service):
     )
     assert len(web.pages) == 3
     assert min(web.gaps) >= 1
+
+
+@ensureDeferred
+async def test_splash_gets_no_signature(site, service, tmp_path, caplog):
+    await render(service, site(RULES).urls(2), **signing_settings(tmp_path))
+    assert len(service.hits) == 2
+    assert is_unsigned(service)
+    [warning] = messages(caplog, "WARNING")
+    assert "a fetch service" in warning
