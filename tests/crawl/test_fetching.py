@@ -264,7 +264,7 @@ async def test_a_proxys_failure_is_not_the_sites(site, handler, scheme, fault):
     proxy = {
         "dns": f"http://{NO_SUCH_HOST}",
         "refused": f"http://127.0.0.1:{free_port()}",
-        "no tunnel": site(502, kind=Site).origin,
+        "no tunnel": site(502, page=502, kind=Site).origin,
     }[fault]
     fetch, _ = await fetch_once(Request(f"{scheme}://a.example/", meta={"proxy": proxy}))
     assert fetch.outcome == "unreachable"
