@@ -15,6 +15,7 @@ from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, refusal_for
 from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
+from scrapy_rfc9309.crawl.recording.referers import note_direct
 from scrapy_rfc9309.crawl.sending import Recalled
 from scrapy_rfc9309.crawl.set_up import check_set_up
 from scrapy_rfc9309.crawl.waiting.lobby import Stay
@@ -41,6 +42,8 @@ class RobotsTxtMiddleware:
         scheduler = (
             parts.scheduler if parts.scheduler and parts.scheduler.hands_on(request) else None
         )
+        if not scheduler:
+            note_direct(request)
         is_awaited = not scheduler and driver.under_way.enter(request)
         if ask := driver.ask_of(request):
             status = driver.status(ask)
@@ -143,7 +146,7 @@ class RobotsTxtMiddleware:
                 with parts.engine.uncounted(request):
                     status = await parts.lobby.wait(ask, status, "slot")
             if parts.fetched and not ask.is_own and "cached" not in response.flags:
-                parts.fetched.add(landed.url, ask.origin.case(ask))
+                parts.fetched.add(landed, ask.origin.case(ask), time.time(), response.status)
             self._enforce(ask, status, request)
 
 

@@ -18,6 +18,8 @@ from scrapy_rfc9309.crawl.recording.alerts import Alerts
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.recording.notices import Notices
+from scrapy_rfc9309.crawl.recording.referers import item_page
+from scrapy_rfc9309.crawl.recording.run import RunRecorder
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.recording.status import log_waiting
 from scrapy_rfc9309.crawl.sending import Sending
@@ -25,6 +27,7 @@ from scrapy_rfc9309.crawl.signing import Signer
 from scrapy_rfc9309.crawl.sites_file import SiteRules
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.store_place import open_configured_store
+from scrapy_rfc9309.crawl.stored_sites import CrawlSites
 from scrapy_rfc9309.crawl.uses import Uses
 from scrapy_rfc9309.crawl.waiting.crowding import Crowding
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
@@ -43,17 +46,19 @@ class Parts:
             config = replace(config, holding=HoldPolicy(0, 0), max_backoff=0)
         self.config = config
         self.signer = Signer.from_config(config, crawler)
-        self._sites = SiteRules(config.sites)
+        self._is_one_shot, site_settings = is_one_shot, SiteRules(config.sites)
         self.engine = engine = Engine(crawler, is_unobtrusive=config.dry_run)
         store = open_configured_store(config.store)
         self.store = StoreLink(store, engine.stats, config.keep_days, lambda: engine.closing)
         if is_one_shot:
             atexit.register(self.store.write_at_exit)
 
-        self.skips = Skips(engine, config, self.store)
+        self._sites = CrawlSites(site_settings, self.store, lambda: self.driver.sites_changed())
+        self._run = run = RunRecorder(crawler, config, self.store)
+        self.skips = Skips(engine, config, self.store, run)
         self.notices = Notices(engine, config)
-        self.dry_run = DryRun(engine, self.skips, self.store) if config.dry_run else None
-        self.fetched = Fetched(engine, config.fetched_file) if config.fetched_file else None
+        self.dry_run = DryRun(engine, self.skips, self.store, run.id) if config.dry_run else None
+        self.fetched = Fetched(engine, config.fetched_file, run.id) if config.fetched_file else None
         self._alerts = Alerts(engine, config)
 
         self.driver = driver = Driver(engine, config, self.store, self._sites.rule_for, self._tell)
@@ -73,7 +78,10 @@ class Parts:
             driver.under_way.tick: _TICK,
             self._watch_waiting: _TICK,
             lambda: spawn(self._read_refusals()): 0.5,
-            self._reread_sites: 1.0,
+            self._sites.reread_settings: 1.0,
+            lambda: spawn(self._sync_sites()): 0.5,
+            run.tick: _TICK,
+            lambda: run.update(self.waiting()): 3.0,
             driver.forget_unused: 10.0,
             lambda: log_waiting(self.waiting(), crawler.spider): (
                 crawler.settings.getfloat("LOGSTATS_INTERVAL") or 60.0
@@ -98,7 +106,11 @@ class Parts:
                 engine, self.config, self.driver, self.lobby, self.notices, self.skips
             )
             engine.replace_scheduler(self.scheduler)
+        engine.name_item_pages(item_page)
         await self._read_refusals()
+        await self._sync_sites()
+        if not self._is_one_shot:
+            await self._run.open(self.scheduler.shared_queue if self.scheduler else "")
 
     def _tell(self, origin: str, news: News) -> None:
         self.notices.tell(origin, news)
@@ -115,9 +127,9 @@ class Parts:
         if not self.config.dry_run:
             self.driver.take_over(await self.store.new_refusals())
 
-    def _reread_sites(self) -> None:
-        if self._sites.reread():
-            self.driver.sites_changed()
+    async def _sync_sites(self) -> None:
+        spider = self.engine.crawler.spider
+        await self._sites.sync(spider.name if spider and not self._is_one_shot else None)
 
     def waiting(self) -> list[Waiting]:
         """What waits, for each queue and for the requests in the middleware."""
@@ -155,7 +167,7 @@ class Parts:
             if cause in losses:
                 raise close_as_failed(reason)
 
-    async def _close(self) -> None:
+    async def _close(self, reason: str) -> None:
         if self._ticker.running:
             self._ticker.stop()
         self.engine.stats.set_value("robotstxt/waiting", 0)
@@ -164,5 +176,7 @@ class Parts:
             if part:
                 with own_faults():
                     part.close()
+        with own_faults():
+            await self._run.close(reason, self.scheduler.left_at_close if self.scheduler else 0)
         await self._alerts.close()
         await self.store.close()

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from weakref import WeakSet
 
 from scrapy import Request
@@ -80,7 +81,7 @@ class Sending:
             if not isinstance(status, Go):
                 raise Recalled
         if self._fetched:
-            self._fetched.note_sending(request)
+            download = partial(self._fetched.noting, download)
         if ask is None or ask.is_exempt:
             return await download(request)
 

@@ -47,6 +47,10 @@ class SiteRules:
         """Whether the setting is in use. A file without entries may get some later."""
         return self._path is not None or bool(self._sites)
 
+    @property
+    def rules(self) -> tuple[SiteRule, ...]:
+        return self._sites.rules
+
     def rule_for(self, origin: str) -> SiteRule | None:
         return self._sites.rule_for(origin)
 

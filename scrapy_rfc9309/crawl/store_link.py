@@ -16,6 +16,8 @@ from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR, Fetch, Record
 from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.runs import WorkerRun
+from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.wording import printable
 from scrapy_rfc9309.stores import turns
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, Store, StoreError
@@ -72,7 +74,7 @@ class StoreLink:
         self._lease_changes: dict[str, tuple[Lease, float]] = {}  # with the time it should end
         self._writing = self._failing = self._warned = False
         self._read_at = self._write_at = self._renew_at = self._prune_at = 0.0
-        self._skips_since_prune = 0
+        self._skips_since_prune = self.requests_counted = 0
         self._worker = token_hex(8)
         self._pauses: dict[str, float] = {}  # as last read
         self._refusals_since, self._is_reading_refusals = 0.0, False
@@ -105,6 +107,10 @@ class StoreLink:
         if found.is_leased:
             self._kept_leases[lease.name] = lease
         return found
+
+    async def ask(self, question: Callable[[Store], T], default: T) -> T:
+        """For a question that only reads."""
+        return await self._ask(question, default, may_overtake=True)
 
     async def new_refusals(self) -> list[Refusal]:
         """All at first, and then those that have changed of late."""
@@ -186,7 +192,18 @@ class StoreLink:
         if self._has_room(0):
             self._batch.dry_run_paces.append(pace)
 
+    def add_run(self, run: WorkerRun) -> None:
+        self._batch.runs = [*(one for one in self._batch.runs if one.id != run.id), run]
+
+    def add_site_order(self, order: SiteOrder) -> None:
+        if order not in self._batch.site_orders:
+            self._batch.site_orders.append(order)
+
+    def add_site_settings(self, settings: SiteSettings) -> None:
+        self._batch.site_settings.append(settings)
+
     def count_request(self, origin: str, crawler: str) -> None:
+        self.requests_counted += 1
         requests = self._batch.requests
         if self._store and len(requests) < _MAX_COUNTED_ORIGINS:
             requests[origin, crawler] += 1
@@ -215,7 +232,8 @@ class StoreLink:
 
     def _write_is_due(self, now: float) -> bool:
         batch = self._batch
-        if batch.fetches or batch.tdmreps or batch.skips or batch.refusals or self._lease_changes:
+        news = batch.fetches, batch.tdmreps, batch.skips, batch.refusals, batch.runs
+        if any(news) or self._lease_changes:
             return True
         return self._has_unwritten() and now >= self._write_at + _COUNTS_INTERVAL
 

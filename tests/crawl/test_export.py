@@ -9,7 +9,7 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 
 from scrapy_rfc9309 import RobotsTxt
-from scrapy_rfc9309.crawl.recording.export import FetchedExport, SkipExport
+from scrapy_rfc9309.crawl.recording.export import FetchedExport, Sent, SkipExport
 from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.sites import SiteRule
 from tests.support.crawls import RULES, Recorder, crawl
@@ -34,7 +34,10 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
     rows = {
         row["cause"]: row for row in map(json.loads, Path("out/s.jsonl").read_text().splitlines())
     }
-    assert rows["disallowed"] | {"skipped_at": "", "fetched_at": "", "version": ""} == {
+    assert rows["disallowed"] | dict.fromkeys(
+        ["skipped_at", "fetched_at", "version", "run"], ""
+    ) == {
+        "run": "",
         "url": web.url("/private"),
         "referer": web.url("/"),
         "cause": "disallowed",
@@ -54,7 +57,7 @@ async def test_each_skip_is_a_row_with_the_page_that_linked_to_it(site):
         "error": None,
         "fetched_at": "",
         "version": "",
-        **dict.fromkeys(["site_entry", "site_note", "requested_url", "answer", "run"]),
+        **dict.fromkeys(["site_entry", "site_note", "requested_url", "answer"]),
         "dropped_anyway": False,
         "dry_run_cause": None,
         **dict.fromkeys(["refusal_source", "refusal_text", "refusal_line"]),
@@ -117,7 +120,7 @@ def test_a_csv_file_of_the_first_release_gets_rows_in_its_own_columns(caplog):
 def test_a_fetched_row_has_the_time_the_spider_and_the_decision():
     for name in ("f.csv", "f.csv", "f.jsonl"):
         with closing(FetchedExport(Path(name))) as export:
-            export.write([(decision_for("/a"), 86400.9)], "shop")
+            export.write([Sent(decision_for("/a"), 86400.9, "shop", 404, None, "run")])
     row, [first, second] = json.loads(Path("f.jsonl").read_text()), csv_rows("f.csv")
     assert list(row.values())[:5] == [
         *("http://site.example/a", "1970-01-02T00:00:00+00:00", "shop", "bot", True)

@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -45,6 +46,7 @@ _ABILITIES = {
         "downloader._get_slot downloader.slots",
         "DOWNLOAD_DELAY does not separate robots.txt from the first page",
     ),
+    "items": ("scraper.start_itemproc_async", "a skipped media file does not name its page"),
     "memory": ("scraper.slot.active", "media files that wait for one site can slow the others"),
 }
 
@@ -199,6 +201,21 @@ class Engine:
         if self.can("delay") and (sent_in := downloader.slots.get(fetch.meta.get("download_slot"))):
             _, slot = downloader._get_slot(page)
             slot.lastseen = max(slot.lastseen, sent_in.lastseen)
+
+    def name_item_pages(self, page: ContextVar[str | None]) -> None:
+        """Pipelines are not told which response an item came from."""
+        if not self.can("items"):
+            return
+        process = self._engine.scraper.start_itemproc_async
+
+        async def name_and_process(*arguments: Any, **named: Any) -> None:
+            token = page.set(getattr(named.get("response"), "url", None))
+            try:
+                await process(*arguments, **named)
+            finally:
+                page.reset(token)
+
+        self._engine.scraper.start_itemproc_async = name_and_process
 
     # The responses in memory.
 

@@ -3,7 +3,6 @@
 import heapq
 import logging
 import time
-from secrets import token_hex
 
 from scrapy import Request
 
@@ -15,23 +14,24 @@ from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, cause_of
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.origins.wording import duration, failure
+from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores.protocol import DryRunPace
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 
 class DryRun:
-    def __init__(self, engine: Engine, skips: Skips, store: StoreLink) -> None:
+    def __init__(self, engine: Engine, skips: Skips, store: StoreLink, run: str) -> None:
         self._engine = engine
         self._skips = skips
         self._store = store
-        self._run, self._started = token_hex(8), time.time()
+        self._run, self._started = run, time.time()
         # Those that we would refuse, until it is known whether Scrapy's middleware drops them too.
         self._undecided: dict[Request, Decision] = {}
         # A real crawl would not request these, so what befalls them later is no further loss.
         self._unfollowed = FirstTimes()
         self._lost, self._gained, self._stopped = Tally(), Tally(), Tally()
-        self._dropped_anyway = 0
+        self._dropped_anyway, self._crawler = 0, ""
         self._paced: dict[str, tuple[int, float]] = {}  # pages and gap, by origin
         self._unsaved: set[str] = set()
 
@@ -42,6 +42,7 @@ class DryRun:
                 if not self._unfollowed.has_seen(request.url):
                     self._count(cause_of(decision))
         elif gap:
+            self._crawler = product_token(case.agent)
             origin = case.snapshot.origin
             self._paced[origin] = self._paced.get(origin, (0, gap))[0] + 1, gap
             self._unsaved.add(origin)
@@ -82,7 +83,7 @@ class DryRun:
         assert spider
         for origin in self._unsaved:
             run = origin, spider.name, self._run, self._started, time.time()
-            self._store.add_dry_run_pace(DryRunPace(*run, *self._paced[origin]))
+            self._store.add_dry_run_pace(DryRunPace(*run, *self._paced[origin], self._crawler))
         self._unsaved.clear()
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from scrapy_rfc9309.origins.decision import Decision, Skip, decide
 from scrapy_rfc9309.origins.urls import without_credentials
@@ -36,19 +37,23 @@ class SkipExport:
         self._file.close()
 
 
+class Sent(NamedTuple):
+    what: Decision | str  # the URL, if the request was not checked
+    at: float
+    spider: str
+    status: int | None  # None without a response
+    referer: str | None
+    run: str
+
+
 class FetchedExport:
     def __init__(self, path: Path) -> None:
-        columns = list(fetched_row(_BLANK, 0, ""))
-        self._file = _RowFile("RFC9309_FETCHED_FILE", path, columns, columns)
+        columns = list(_fetched_row(Sent(_BLANK, 0, "", None, None, "")))
+        required = columns[: columns.index("refusal_line") + 1]  # as the second release wrote them
+        self._file = _RowFile("RFC9309_FETCHED_FILE", path, columns, required)
 
-    def write(self, sent: Iterable[tuple[Decision | str, float]], spider: str) -> None:
-        """Takes each request's decision, or its URL if it was not checked, and its time."""
-        self._file.write(
-            _unchecked_row(what, at, spider)
-            if isinstance(what, str)
-            else fetched_row(what, at, spider)
-            for what, at in sent
-        )
+    def write(self, sent: Iterable[Sent]) -> None:
+        self._file.write(map(_fetched_row, sent))
 
     def close(self) -> None:
         self._file.close()
@@ -113,6 +118,15 @@ class _RowFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _fetched_row(sent: Sent) -> Row:
+    what, at, spider = sent[:3]
+    row = (
+        _unchecked_row(what, at, spider) if isinstance(what, str) else fetched_row(what, at, spider)
+    )
+    row.update(page_status=sent.status, referer=sent.referer, run=sent.run)
+    return row
 
 
 def _unchecked_row(url: str, at: float, spider: str) -> Row:

@@ -10,6 +10,8 @@ from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
+from scrapy_rfc9309.crawl.recording.referers import referer_of
+from scrapy_rfc9309.crawl.recording.run import RunRecorder
 from scrapy_rfc9309.crawl.recording.tally import Tally
 from scrapy_rfc9309.crawl.signals import request_skipped
 from scrapy_rfc9309.crawl.store_link import StoreLink
@@ -46,7 +48,8 @@ def rule_of(decision: Decision, cause: Cause | None = None) -> str:
 
 
 class Skips:
-    def __init__(self, engine: Engine, config: Config, store: StoreLink) -> None:
+    def __init__(self, engine: Engine, config: Config, store: StoreLink, run: RunRecorder) -> None:
+        self._run, self._purpose = run, ", ".join(config.purpose)
         self._engine = engine
         self._store = store
         self._export = SkipExport(config.skipped_file) if config.skipped_file else None
@@ -66,8 +69,7 @@ class Skips:
         skip = self._skip(request, decision, cause)
         if requested_url:
             skip = replace(skip, requested_url=without_credentials(requested_url))
-        if cause != "usage_fetched":  # which was counted when it passed
-            self._store.count_request(skip.origin, skip.crawler)
+        self._run.note_skip(skip)
         self._write(request, skip, level)
         crawler.signals.send_catch_log(
             request_skipped, request=request, decision=decision, cause=cause, spider=crawler.spider
@@ -82,14 +84,24 @@ class Skips:
         dropped_anyway: bool = False,
     ) -> None:
         """It is no skip, so no signal is sent. `cause` is None if we would have fetched it."""
-        skip = self._skip(request, decision, "dry_run")
-        record = replace(skip, dropped_anyway=dropped_anyway, dry_run_cause=cause)
+        skip = self._skip(request, decision, "dry_run", cause)
+        record = replace(skip, dropped_anyway=dropped_anyway)
         self._write(request, record, logging.DEBUG)
 
-    def _skip(self, request: Request, decision: Decision, cause: Cause) -> Skip:
+    def _skip(
+        self, request: Request, decision: Decision, cause: Cause, dry_run_cause: Cause | None = None
+    ) -> Skip:
         spider = self._engine.crawler.spider
         assert spider
-        return Skip(decision, cause, time.time(), spider.name, _referer(request))
+        first = next(iter(request.meta.get("redirect_urls", ())), None)
+        asked = first and without_credentials(first)
+        is_about_use = decision.refusal is not None and "nofollow" not in (cause, dry_run_cause)
+        return Skip(
+            *(decision, cause, time.time(), spider.name, referer_of(request), asked),
+            dry_run_cause=dry_run_cause,
+            run=self._run.id,
+            purpose=self._purpose if is_about_use else "",
+        )
 
     def _write(self, request: Request, skip: Skip, level: int) -> None:
         if logger.isEnabledFor(level):
@@ -121,8 +133,3 @@ class Skips:
             )
         if self._export:
             self._export.close()
-
-
-def _referer(request: Request) -> str | None:
-    header = request.headers.get(b"Referer")
-    return without_credentials(header.decode(errors="replace")) if header else None

@@ -1,14 +1,17 @@
-"""The regular log line on what requests are waiting for."""
+"""What requests are waiting for: the regular log line, and the same for the store."""
 
 import heapq
 import logging
 import time
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
+from operator import attrgetter
 
 from scrapy import Spider
 
 from scrapy_rfc9309.crawl.waiting.queues import Waiting
+from scrapy_rfc9309.origins import runs
 from scrapy_rfc9309.origins.messages import Wait
 from scrapy_rfc9309.origins.wording import clock_time, failure, printable
 
@@ -47,3 +50,28 @@ def _waits_for(wait: Wait, count: int) -> str:
         "files": "has earlier pages that still wait for their media files",
         "hold": f"is on hold by your rule, until {until}",
     }.get(wait.reason, "has refused pages, and is being asked whether it serves again")
+
+
+def longest_queues(waiting: Collection[Waiting], crawler: str) -> tuple[runs.Waiting, ...]:
+    """As a run records them. An origin may have requests in several queues."""
+    found: dict[str, runs.Waiting] = {}
+    for one in heapq.nlargest(2 * runs.ORIGINS_KEPT, waiting, key=attrgetter("count")):
+        name, wait = one.origin.name, one.wait
+        gap = wait.gap or one.origin.gap(crawler)
+        so_far = found.get(name) or runs.Waiting(name, _reason(wait), 0, 0, wait.ends or None, gap)
+        if one.is_shared:
+            found[name] = replace(so_far, shared=so_far.shared + one.count)
+        else:
+            found[name] = replace(so_far, own=so_far.own + one.count)
+    return tuple(found.values())[: runs.ORIGINS_KEPT]
+
+
+def _reason(wait: Wait) -> str:
+    if wait.refusal:
+        return f"{'paused' if wait.reason == 'pause' else 'given up'}: {wait.refusal.answer}"
+    if wait.file and wait.file.record and wait.reason != "fetch":
+        return f"robots.txt is unreachable: {failure(wait.file.record.last_attempt)}"
+    if wait.file:
+        return f"fetching {wait.file.name}"
+    reasons = {"hold": "held", "files": "its pages wait for their media files"}
+    return reasons.get(wait.reason, "paced" if wait.gap else "trying whether it serves again")

@@ -7,6 +7,7 @@ had left it are set aside. From any other, each request that has to wait is.
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,7 @@ from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.loop import own_faults
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.notices import Notices
+from scrapy_rfc9309.crawl.recording.referers import item_page
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.waiting import queues
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
@@ -64,7 +66,8 @@ class WaitingScheduler(BaseScheduler):
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
         self._returning: set[Request] = set()
         self._is_backing_off = False
-        self._start_urls_at = 0.0
+        self._start_urls_at, self.left_at_close = 0.0, 0
+        self.shared_queue: str = wrapped.scheduler.queue.key if wrapped.is_redis else ""
         if self._redis:
             if wrapped.scheduler.flush_on_start:
                 self._redis.clear()
@@ -85,6 +88,7 @@ class WaitingScheduler(BaseScheduler):
         return self.takes_back(request) or self._wrapped.enqueue_request(request)
 
     def next_request(self) -> Request | None:
+        item_page.set(None)  # the engine may have been woken by a pipeline's download
         # An origin that is set aside gets one download before the scheduler's, and more after them.
         request = self._pop_aside(only_idle=True) or self._pop_new() or self._pop_aside()
         if request is None:
@@ -203,6 +207,8 @@ class WaitingScheduler(BaseScheduler):
         return True
 
     def close(self, reason: str) -> Deferred[None] | None:
+        with suppress(Exception):  # a scheduler need not have a length, and Redis may be down
+            self.left_at_close = len(self)
         with own_faults():
             self._put_away()
         scheduler = self._wrapped.scheduler

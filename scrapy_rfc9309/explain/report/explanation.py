@@ -200,6 +200,8 @@ def _exactly(timestamp: float) -> str:
 
 
 def deciding_line(decision: Decision) -> int | None:
+    if decision.answer:
+        return None
     if decision.refusal is not None:
         return decision.refusal.line
     verdict = decision.verdict
@@ -208,7 +210,7 @@ def deciding_line(decision: Decision) -> int | None:
 
 def group_line(decision: Decision) -> int | None:
     verdict = decision.verdict
-    if verdict is None or verdict.group is None or decision.refusal is not None:
+    if verdict is None or verdict.group is None or decision.refusal is not None or decision.answer:
         return None
     return verdict.group.line
 
