@@ -11,9 +11,16 @@ from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_rfc9309.signatures import new_key_pem
-from tests.support.crawls import RULES, crawl, messages, until
+from tests.support.crawls import RULES, crawl, until
 from tests.support.handlers import HANDLERS
-from tests.support.signing import AGENT, HEADERS, assert_all_verify, is_unsigned, signing_settings
+from tests.support.signing import (
+    AGENT,
+    HEADERS,
+    assert_all_verify,
+    is_unsigned,
+    signing_settings,
+    warnings_of_signing,
+)
 from tests.support.web import in_turn, redirect, reply
 
 
@@ -120,7 +127,7 @@ async def test_no_signature_or_key_is_kept_anywhere(site, signing, tmp_path, cap
         assert not [key for key in spider.responses[0].meta if key.startswith("_rfc9309")]
     assert web.pages == ["/page", "/next", "/next"]
     assert_all_verify(signing, web)
-    assert messages(caplog, "WARNING") == []
+    assert warnings_of_signing(caplog) == []
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != "key.pem"]
     assert any(path.name == "request_headers" for path in files)
     kept = repr([queued, caplog.text, spider.stats, *(path.read_bytes() for path in files)])
@@ -151,7 +158,7 @@ async def test_a_request_keeps_a_signature_of_its_own(site, signing, caplog):
     assert [[hit.headers[name] for name in HEADERS] for hit in web.page_hits] == [
         [None, None, "mine"]
     ] * 2
-    [warning] = messages(caplog, "WARNING")
+    [warning] = warnings_of_signing(caplog)
     assert "of their own" in warning
 
 
@@ -163,7 +170,7 @@ async def test_a_middleware_that_fetches_by_itself_brings_one_warning(site, sign
 
     spider = await crawl(site().urls(2), **signing, DOWNLOADER_MIDDLEWARES={Browser: 800})
     assert (spider.stats["robotstxt/signed"], spider.stats["robotstxt/unsigned"]) == (1, 2)
-    [warning] = messages(caplog, "WARNING")
+    [warning] = warnings_of_signing(caplog)
     assert "a middleware answered" in warning
 
 

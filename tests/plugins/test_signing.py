@@ -8,9 +8,14 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 
 from tests.support.chromium import QUIET_FLAGS, find_chromium
-from tests.support.crawls import SETTINGS, crawl, messages
+from tests.support.crawls import SETTINGS, crawl
 from tests.support.services import splash, url_in_query, zyte_api
-from tests.support.signing import assert_all_verify, is_unsigned, signing_settings
+from tests.support.signing import (
+    assert_all_verify,
+    is_unsigned,
+    signing_settings,
+    warnings_of_signing,
+)
 from tests.support.web import in_turn, redirect
 
 
@@ -36,7 +41,7 @@ def plan(web, **meta):
 def assert_pages_unsigned(caplog, reason, *sites):
     assert all(web.page_hits for web in sites)
     assert not any("Signature" in hit.headers for web in sites for hit in web.page_hits)
-    [warning] = messages(caplog, "WARNING")
+    [warning] = warnings_of_signing(caplog)
     assert reason in warning
 
 

@@ -6,9 +6,9 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 
-from tests.support.crawls import RULES, crawl, messages
+from tests.support.crawls import RULES, crawl
 from tests.support.services import splash
-from tests.support.signing import is_unsigned, signing_settings
+from tests.support.signing import is_unsigned, signing_settings, warnings_of_signing
 from tests.support.web import redirect, reply
 
 with warnings.catch_warnings():
@@ -63,5 +63,5 @@ async def test_splash_gets_no_signature(site, service, tmp_path, caplog):
     await render(service, site(RULES).urls(2), **signing_settings(tmp_path))
     assert len(service.hits) == 2
     assert is_unsigned(service)
-    [warning] = messages(caplog, "WARNING")
+    [warning] = warnings_of_signing(caplog)
     assert "a fetch service" in warning

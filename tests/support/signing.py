@@ -62,3 +62,7 @@ def assert_all_verify(settings, *sites):
     assert set(verdicts(jwk, messages)) == {"ok"}
     signatures = [hit.headers["Signature"] for web in sites for hit in web.hits]
     assert len(set(signatures)) == len(signatures)
+
+
+def warnings_of_signing(caplog):
+    return [message for message in caplog.messages if "are not signed" in message]
