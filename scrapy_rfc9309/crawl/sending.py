@@ -77,6 +77,7 @@ class Sending:
             ask.is_cached = None
             status = self._driver.status(ask)
             if isinstance(status, Wait) and request in self._driver.under_way.had_turn:
+                ask.has_waited = True
                 status = await self._lobby.wait(ask, status, "turn")
             if not isinstance(status, Go):
                 raise Recalled

@@ -145,7 +145,8 @@ class Origin:
         if self._is_crowded and ask.is_queued:
             return Wait("files", now + RECHECK)
         files = self.files(ask.crawler)
-        status = Go(None) if ask.is_sending else self._by_files(ask, files, now)
+        is_decided = ask.is_sending and not ask.has_waited
+        status = Go(None) if is_decided else self._by_files(ask, files, now)
         if ask.has_come or isinstance(status, Refuse) or self._rules.is_dry_run:
             return status
         if isinstance(status, Wait):  # a site that has asked for a pause gets no fetch either

@@ -36,6 +36,7 @@ class Ask:
     can_keep: bool = False  # in a queue that outlives the crawl
     has_come: bool = False  # a browser was redirected to it, so only the decision is left
     is_sending: bool = False  # it has passed the middlewares, and the next step is the wire
+    has_waited: bool = False  # there, so that its decision may have expired
 
 
 # The three answers to `Origin.status`.
