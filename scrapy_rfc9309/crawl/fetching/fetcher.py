@@ -8,6 +8,7 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
 from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.exceptions import RobotsUnreachable, SiteRefusing
 from scrapy_rfc9309.crawl.fetching.client import Answer, Client
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.responses import result_of
@@ -58,6 +59,9 @@ class Fetcher:
     async def fetch_tdmrep(self, origin: str, cause: Request, agent: str) -> tuple[Fetch, bytes]:
         """It passes our middleware as a page does, and so keeps to robots.txt and to the pace."""
         answer = await self.client.get(origin + TDMREP_PATH, cause, obeying=True)
+        is_unasked = isinstance(answer.exception, RobotsUnreachable | SiteRefusing)
+        if is_unasked and not answer.redirected_to:  # no failure, so pages must not go without it
+            raise Abandoned
         fetch = result_of(answer, agent, time.time())
         if fetch.challenge:
             fetch = replace(fetch, outcome="unreachable", version=None)
