@@ -284,7 +284,7 @@ class Origin:
             case m.RefusalShared(refusal):
                 return self.pages.take_over(refusal, now)
             case m.SiteChanged(site):
-                self.site, turn.not_before = site, min(turn.not_before, now + 1)
+                self.site = site
                 return [Wake()]
             case m.Crowded(is_crowded):
                 self._is_crowded = is_crowded
@@ -355,7 +355,9 @@ class Origin:
 
         basis = get.policy.basis(event.record, event.as_of)
         files.snapshot = Snapshot(self.name, basis, event.record, file.content)
-        files.delay = files.snapshot.robots.pace(get.agent, self._rules.fallback_agents)
+        # Requests that were let pass before an outage still keep the delay.
+        paced_by = file.content if basis == "stopped" else files.snapshot.robots
+        files.delay = paced_by.pace(get.agent, self._rules.fallback_agents)
         if files.outage and files.outage.began != event.record.outage_since:
             files.outage = None
         if basis != "stopped":

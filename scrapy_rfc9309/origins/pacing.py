@@ -19,6 +19,8 @@ class Turn:
         """Worked out anew each time, so that a gap that was lowered counts at once."""
         if self.last_ended > now:  # the clock was set back
             return now
+        if gap < self.gap and self.state != "ours":  # the store spoke of the longer gap
+            return self.last_ended + gap
         return max(self.last_ended + gap, self.not_before)
 
     def free(self, ended: float | None) -> None:

@@ -1,0 +1,57 @@
+"""Faults that the simulation has found, each in the fewest steps."""
+
+import pytest
+
+from scrapy_rfc9309.origins import messages as m
+from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
+from scrapy_rfc9309.origins.machine import Origin, Rules
+from scrapy_rfc9309.origins.policy import Policy
+from scrapy_rfc9309.origins.record import Fetch, record_after
+from scrapy_rfc9309.origins.refusal import Backoff
+from scrapy_rfc9309.robots import RobotsTxt
+
+ORIGIN = "http://a.example"
+
+
+@pytest.fixture
+def origin():
+    return Origin(
+        ORIGIN, Rules(Policy(ttl=10), HoldPolicy(), Backoff(5, 600), 600), Activity(), None
+    )
+
+
+def page(origin, **stage):
+    return m.Ask(origin, object(), f"{ORIGIN}/page", "bot", "bot", **stage)
+
+
+def fetch_robots(origin, lines, now):
+    """It is unreachable if `lines` is None."""
+    [get] = origin.receive(m.NextInLine(page(origin)), now)
+    fetch, content = Fetch("unreachable", now), None
+    if lines is not None:
+        fetch = Fetch("fetched", now, version=lines)
+        content = RobotsTxt.parse(f"User-agent: *\n{lines}".encode())
+    origin.receive(m.FileArrived(get, record_after(ORIGIN, get.known, fetch), content, now), now)
+
+
+def test_a_request_that_has_waited_at_the_wire_is_decided_on_again(origin):
+    fetch_robots(origin, "Crawl-delay: 20", 0)
+    waited = page(origin, is_sending=True, has_waited=True)
+    assert origin.status(waited, 20).reason == "fetch"
+    fetch_robots(origin, "Disallow: /page", 20)
+    assert origin.status(waited, 20).cause == "disallowed"
+
+
+def test_requests_that_were_let_pass_before_an_outage_keep_the_delay(origin):
+    fetch_robots(origin, "Crawl-delay: 20", 0)
+    fetch_robots(origin, None, 10)
+    assert origin.status(page(origin, is_sending=True), 10).gap == 20
+
+
+def test_a_crawl_delay_that_is_lowered_counts_at_once_in_a_fleet(origin):
+    fetch_robots(origin, "Crawl-delay: 500", 0)
+    origin.receive(m.NextInLine(page(origin)), 0)
+    origin.receive(m.TurnClaimed(False, 499), 0)
+    assert origin.status(page(origin), 1).until == 499
+    fetch_robots(origin, "Crawl-delay: 2", 10)
+    assert origin.receive(m.NextInLine(page(origin)), 10) == [m.ClaimTurn(2)]
