@@ -307,7 +307,8 @@ class Origin:
             return self._hold(files, now)
         if wait.reason == "turn" and self.turn.state == "free":
             self.turn.state, self.turn.gap = "claiming", wait.gap
-            return [m.ClaimTurn(wait.gap)]
+            home = self._ask_home(ask, now) if self.pages.are_probes_in_doubt(now) else []
+            return [*home, m.ClaimTurn(wait.gap)]
         if self.pages.pause(now):
             deadline = self._rules.holding.deadline_of_known(self.pages.held(now), self._activity)
             return self.pages.hold(ask.agent, deadline, bool(self._rules.holding.timeout), now)
@@ -385,14 +386,16 @@ class Origin:
                 files.tdmrep.valid_until = min(files.tdmrep.valid_until, files.tdmrep_until)
             actions = self.pages.answered(event, now)
             if self.pages.is_in_doubt(now):
-                home = replace(ask, url=f"{self.name}/", sent_as=None, is_own=True)
-                if self._rules.is_dry_run or not self.case(home).is_allowed():
-                    actions += self.pages.home_answered(False, now)
-                else:
-                    actions += self.pages.ask_home(ask)
+                actions += self._ask_home(ask, now)
         if self.turn.holder is ask.request:
             actions += self._end_turn(now, is_spent=True)
         return actions
+
+    def _ask_home(self, cause: Ask, now: float) -> list[Action]:
+        home = replace(cause, url=f"{self.name}/", sent_as=None, is_own=True)
+        if self._rules.is_dry_run or not self.case(home).is_allowed():
+            return self.pages.home_answered(False, now)
+        return self.pages.ask_home(cause)
 
     def _end_turn(self, now: float, *, is_spent: bool) -> list[Action]:
         turn = self.turn

@@ -19,6 +19,7 @@ class Pages:
     __slots__ = (
         *("_agent", "_backoff", "_has_served", "_held_since", "_is_told", "_last", "_origin"),
         *("_run", "_vouched_until", "is_asking_home", "is_given_up", "refusal"),
+        "_home_failed_at",
     )
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
@@ -26,7 +27,7 @@ class Pages:
         self.refusal: Refusal | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
         self._last, self._agent = Reply(200), ""
-        self._vouched_until = 0.0
+        self._vouched_until = self._home_failed_at = 0.0
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
 
@@ -45,6 +46,13 @@ class Pages:
     def is_in_doubt(self, now: float) -> bool:
         is_run = len(self._run) >= RUN and self._last.kind == "failing"
         return is_run and bool(self._backoff.longest) and not self.holds_back(now)
+
+    def are_probes_in_doubt(self, now: float) -> bool:
+        """Whether they may all have met a broken section of a site that serves again."""
+        pause = self.pause(now)
+        if not pause or self.is_asking_home or self._home_failed_at >= pause.until:
+            return False
+        return pause.pauses >= _PROBES and not pause.asks_to_slow_down
 
     def answered(self, event: m.Answered, now: float) -> list[Action]:
         reply, kind, self._agent = event.reply, event.reply.kind, event.ask.agent
@@ -77,11 +85,14 @@ class Pages:
 
     def home_answered(self, is_served: bool, now: float) -> list[Action]:
         is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
+        pause = self.pause(now)
         if is_served:
             self._run, self._vouched_until = (), now + _HOME_VOUCHES_FOR
-        elif is_in_doubt and not self.pause(now):
-            return self._begin_pause(self._last, now)
-        return []
+            if pause and now >= pause.until:
+                return self._end(pause.changed(now, state="over", until=0.0))
+            return []
+        self._home_failed_at = now
+        return self._begin_pause(self._last, now) if is_in_doubt and not pause else []
 
     def take_over(self, theirs: Refusal, now: float) -> list[Action]:
         ours = self.refusal

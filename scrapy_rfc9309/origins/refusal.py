@@ -7,6 +7,7 @@ from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR
 
 _FAILING = {502, 503, 504, 520, 521, 522, 523, 524}
 _DENYING = {401, 402, 403}
+_UNAVAILABLE_FOR_A_TIME = "HTTP 503 with Retry-After"
 # A pause that ended this long ago says nothing of the site any more.
 _FORGIVEN_AFTER = HOUR
 
@@ -30,6 +31,8 @@ class Reply(NamedTuple):
 
     @property
     def words(self) -> str:
+        if self.status == 503 and self.retry_after is not None:
+            return _UNAVAILABLE_FOR_A_TIME
         if self.challenge:
             return f"a challenge by {self.challenge} (HTTP {self.status})"
         return f"HTTP {self.status}" + (f", crawler-price {self.price}" if self.price else "")
@@ -50,6 +53,10 @@ class Refusal:
     @property
     def status(self) -> int:
         return int(self.answer.partition("HTTP ")[2][:3])
+
+    @property
+    def asks_to_slow_down(self) -> bool:
+        return self.status == 429 or self.answer == _UNAVAILABLE_FOR_A_TIME
 
     def slows(self, now: float) -> bool:
         """Whether the origin is paused, or its next page is a probe."""

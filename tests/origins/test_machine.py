@@ -7,7 +7,7 @@ from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
 from scrapy_rfc9309.origins.machine import Origin, Rules
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Fetch, record_after
-from scrapy_rfc9309.origins.refusal import Backoff
+from scrapy_rfc9309.origins.refusal import Backoff, Reply
 from scrapy_rfc9309.robots import RobotsTxt
 
 ORIGIN = "http://a.example"
@@ -55,3 +55,27 @@ def test_a_crawl_delay_that_is_lowered_counts_at_once_in_a_fleet(origin):
     assert origin.status(page(origin), 1).until == 499
     fetch_robots(origin, "Crawl-delay: 2", 10)
     assert origin.receive(m.NextInLine(page(origin)), 10) == [m.ClaimTurn(2)]
+
+
+def fail_probes(origin, reply):
+    """After a 429. Returns the actions at the end of the fifth pause, and that time."""
+    now = 0
+    for answer in [Reply(429), *[reply] * 4]:
+        origin.receive(m.Answered(page(origin), answer, now), now)
+        now = origin.pages.refusal.until
+    fetch_robots(origin, "", now)
+    return [type(action) for action in origin.receive(m.NextInLine(page(origin)), now)], now
+
+
+@pytest.mark.parametrize("is_served", [True, False])
+def test_probes_in_a_broken_section_do_not_give_a_site_up(origin, is_served):
+    actions, now = fail_probes(origin, Reply(503))
+    assert actions == [m.GetHome, m.ClaimTurn]
+    origin.receive(m.HomeAnswered(is_served), now)
+    assert origin.pages.holds_back(now) != is_served
+    assert not origin.pages.are_probes_in_doubt(now)
+
+
+@pytest.mark.parametrize("reply", [Reply(429), Reply(503, 1)])
+def test_the_home_page_does_not_overrule_a_site_that_asks_to_slow_down(origin, reply):
+    assert fail_probes(origin, reply)[0] == [m.ClaimTurn]
