@@ -98,6 +98,8 @@ class Pages:
         ours = self.refusal
         if ours and theirs.at <= ours.at:
             return []
+        if ours and now < ours.until and not theirs.until:
+            return []  # the other worker had not heard of this pause yet
         if theirs.state == "over":
             return self._end(theirs, is_ours=False)
         until = min(theirs.until, now + self._backoff.longest)

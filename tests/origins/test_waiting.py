@@ -117,6 +117,13 @@ def test_workers_share_the_count_of_pauses_and_ignore_older_news():
     assert (pages.refusal.until, pages.refusal.pauses) == (75, 4)
 
 
+@pytest.mark.parametrize("state", ["over", "denied"])
+def test_another_workers_news_does_not_cut_a_pause_short(state):
+    pages = paused()
+    pages.take_over(pages.refusal.changed(1, state=state, until=0.0), 1)
+    assert pages.pause(1).until == 5
+
+
 def test_a_turn_is_due_one_gap_after_the_last_answer_unless_the_clock_was_set_back():
     turn = Turn(gap=500, last_ended=100)
     assert [turn.due(500, 101), turn.due(0.5, 101), turn.due(500, 50)] == [600, 100.5, 50]
