@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Further requirements, such as PINS="scrapy==2.14.0".
 PINS ?=
+# How many seeds `make simulate` tries, or which: SEEDS=100-199.
+SEEDS ?= 5000
 # The plug-ins set their own bounds on Python and Scrapy. Their tests are skipped without them.
 PLUGINS := $(if $(PINS)$(filter-out python3,$(PYTHON)),,$(VENV)/has-plugins)
 # Cloudflare's verifier of signed requests. Its tests are skipped without it.
@@ -10,7 +12,7 @@ VERIFIER := $(if $(shell command -v npm),$(VENV)/has-verifier)
 
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo crawl fleet test lint bench fuzz
+.PHONY: demo crawl fleet test lint bench fuzz simulate
 
 demo: $(VENV)/has-demo
 	@cd example_project && "$(BIN)/python" -m demo.crawl
@@ -36,6 +38,9 @@ bench: $(VENV)/has-bench
 fuzz: $(VENV)/has-fuzz
 	"$(BIN)/python" fuzz/fuzz_robots.py -max_total_time=600 $(ARGS)
 	"$(BIN)/python" fuzz/fuzz_usage.py -max_total_time=300 $(ARGS)
+
+simulate: $(VENV)/has-test
+	"$(BIN)/python" -m tests.origins.simulation $(SEEDS) $(ARGS)
 
 $(VENV)/has-pip:
 	$(PYTHON) -m venv "$(VENV)"
