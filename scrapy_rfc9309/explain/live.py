@@ -1,37 +1,31 @@
-"""Fetching outside a crawl: the crawl's own fetcher, inside a crawler that does nothing else."""
+"""Fetching for a command: the crawl's own parts, inside a crawler that does nothing else."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from scrapy import Request, Spider
-from scrapy.crawler import AsyncCrawlerRunner
-from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
-from scrapy.responsetypes import responsetypes
+from scrapy.crawler import AsyncCrawlerRunner, Crawler
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
-from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
-from scrapy_rfc9309.crawl.private.engine import Engine
-from scrapy_rfc9309.crawl.proof import as_html
+from scrapy_rfc9309.crawl.fetching.responses import result_of
+from scrapy_rfc9309.explain.crawling import Crawl
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.explain.report.words import TROUBLES, plain_error
-from scrapy_rfc9309.origins.record import Fetch, Record, record_after
-from scrapy_rfc9309.origins.urls import origin_of, robots_url
+from scrapy_rfc9309.origins.record import Record, record_after
+from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import site_grounds
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch, Store
-from scrapy_rfc9309.usage.page import page_permissions
-from scrapy_rfc9309.usage.values import Permissions
 
 T = TypeVar("T")
 
 _REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
+_POSITION = 100  # that of the crawl's middleware
 _EMPTIED = ("EXTENSIONS", "EXTENSIONS_BASE", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES", "FEEDS")
 _RESET = (
     *("SCHEDULER", "SCHEDULER_PRIORITY_QUEUE", "DUPEFILTER_CLASS", "JOBDIR", "STATS_CLASS"),
@@ -44,39 +38,26 @@ class Refreshed(NamedTuple):
     changed: bool | None  # since the last good result; None if this one failed or is the first
 
 
-@dataclass(frozen=True, slots=True)
-class Download:
-    """The answer to one request for a page."""
-
-    status: int | None
-    points_to: str | None  # a redirect, which has not been followed
-    problem: str | None  # why there is no page to read
-    response: Response | None
-
-    def permissions(self, robots: Permissions, tdmrep: Permissions, agent: str) -> Permissions:
-        assert self.response is not None
-        headers = self.response.headers
-        page = as_html(self.response)
-        return page_permissions(
-            robots=robots, tdmrep=tdmrep, headers=headers, page=page, agent=agent, now=time.time()
-        )
+class Fetched(NamedTuple):
+    record: Record
+    body: bytes
+    from_page: bool  # the site sent it inside an HTML page
 
 
 class Live:
-    def __init__(self, project: Project, fetcher: Fetcher) -> None:
-        self._project = project
-        self._fetcher = fetcher
-        self.longest_delay = project.config.max_crawl_delay
+    def __init__(self, project: Project, crawl: Crawl) -> None:
+        self._project, self.crawl, self._fetcher = project, crawl, crawl.driver.loader.fetcher
 
-    async def fetch(self, origin: str, agent: str) -> tuple[Record, bytes]:
+    async def fetch(self, origin: str, agent: str) -> Fetched:
         """Fetch now, and store nothing."""
-        fetch, body = await self._attempt(origin, agent, None)
-        return record_after(origin, None, fetch), body
+        answer = await self._fetcher.client.get(robots_url(origin), self._cause(origin, agent))
+        record = record_after(origin, None, result_of(answer, agent, time.time()))
+        return Fetched(record, answer.body, answer.from_page)
 
     async def refresh(self, store: Store, origin: str, agent: str) -> Refreshed:
         """Fetch now, for every crawl on the store that goes by the agent's name."""
         config, before = self._project.config, store.record(origin, product_token(agent))
-        fetch, body = await self._attempt(origin, agent, before)
+        fetch, body = await self._fetcher.fetch(origin, before, self._cause(origin, agent), agent)
         # The crawls may run with other settings than this command, and theirs are what counts.
         policy = config.policy.as_recorded(before) if before else config.policy
         fetch = replace(fetch, terms=policy.terms)
@@ -86,32 +67,11 @@ class Live:
         changed = fetch.differs_from(good) if good else None
         return Refreshed(record_after(origin, before, fetch), changed)
 
-    async def page(self, url: str, agent: str) -> Download:
-        """Get as much of a page as of a robots.txt. The caller has checked that it may."""
-        answer = await self._fetcher.client.get(url, self._request(url, agent), max_redirects=0)
-        response = answer.response
-        if response is None or answer.error:
-            problem = TROUBLES.get(answer.trouble) or plain_error(answer.error or "")
-            return Download(response.status if response else None, None, problem, None)
-        if answer.points_to or not 200 <= response.status < 300:
-            return Download(response.status, answer.points_to, f"HTTP {response.status}", None)
-        # Its class was chosen while the body was still compressed.
-        kind = responsetypes.from_args(response.headers, url, body=answer.body)
-        return Download(
-            response.status, None, None, kind(url, headers=response.headers, body=answer.body)
-        )
-
-    async def _attempt(self, origin: str, agent: str, before: Record | None) -> tuple[Fetch, bytes]:
+    def _cause(self, origin: str, agent: str) -> Request:
         if (site := self._project.site_rule(origin)) and site.block:
             raise Problem(f"{origin} was not asked: {site_grounds(site)}")
-        cause = self._request(robots_url(origin), agent)
-        return await self._fetcher.fetch(origin, before, cause, agent)
-
-    def _request(self, url: str, agent: str) -> Request:
-        # The project's middlewares set its own header, which may differ from its robots.txt agent.
-        return Request(
-            url, headers={} if agent == self._project.own_agent else {"User-Agent": agent}
-        )
+        self.crawl.driver.sites_changed()  # `serve` reads them again for each request
+        return self.crawl.request(robots_url(origin), agent)
 
 
 class _DownloaderOnly:
@@ -127,20 +87,21 @@ class _DownloaderOnly:
         settings.setdict({"TWISTED_REACTOR": _REACTOR, "TWISTED_REACTOR_ENABLED": True}, "cmdline")
 
 
-def run(project: Project, job: Callable[[Live], Awaitable[T]]) -> T:
-    """Run the reactor until `job` is done. Ctrl-C or SIGTERM raises KeyboardInterrupt."""
-    config, settings = project.config, project.settings.copy()
+def run(project: Project, job: Callable[[Live], Awaitable[T]], store: Store | None = None) -> T:
+    """Run the reactor until `job` is done. Ctrl-C or SIGTERM raises KeyboardInterrupt.
+
+    Pauses, turns and copies are shared through `store`.
+    """
+    settings = project.settings.copy()
     _DownloaderOnly.update_settings(settings)
     settings["ADDONS"] = {**settings.getdict("ADDONS"), _DownloaderOnly: float("inf")}
 
-    class KeepFromBlockedSites:
-        """A redirect may lead to one."""
+    class Middleware(Crawl):
+        @classmethod
+        def from_crawler(cls, crawler: Crawler) -> Crawl:
+            return cls(crawler, project, store)
 
-        def process_request(self, request: Request) -> None:
-            if (site := project.site_rule(origin_of(request.url) or "")) and site.block:
-                raise IgnoreRequest(site_grounds(site))
-
-    middlewares = {**settings.getdict("DOWNLOADER_MIDDLEWARES"), KeepFromBlockedSites: -1}
+    middlewares = {**settings.getdict("DOWNLOADER_MIDDLEWARES"), Middleware: _POSITION}
     settings.set("DOWNLOADER_MIDDLEWARES", middlewares, "cmdline")
     logging.getLogger().addHandler(logging.NullHandler())
     install_reactor(_REACTOR, settings["ASYNCIO_EVENT_LOOP"])
@@ -152,11 +113,14 @@ def run(project: Project, job: Callable[[Live], Awaitable[T]]) -> T:
         name = "scrapy-rfc9309"
 
         async def start(self) -> AsyncIterator[Any]:
-            live = Live(project, Fetcher(Engine(self.crawler), config))
+            crawl = self.crawler.get_downloader_middleware(Middleware)
+            assert crawl
+            await crawl.open()
             try:
-                outcome.set_result(await job(live))
+                outcome.set_result(await job(Live(project, crawl)))
             except Exception as error:
                 outcome.set_exception(error)
+            await crawl.close()
             return
             yield
 
@@ -164,8 +128,9 @@ def run(project: Project, job: Callable[[Live], Awaitable[T]]) -> T:
         try:
             await AsyncCrawlerRunner(settings).crawl(JobSpider)
         except Exception as error:
+            problem = Problem(f"cannot start a downloader: {one_line(error)}")
             if not outcome.done():
-                outcome.set_exception(Problem(f"cannot start a downloader: {one_line(error)}"))
+                outcome.set_exception(error if isinstance(error, Problem) else problem)
         reactor.stop()
 
     reactor.callWhenRunning(loop.create_task, crawl())

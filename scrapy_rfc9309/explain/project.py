@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -179,18 +179,22 @@ class Project:
         crawler = None if wanted is None else product_token(wanted)
         return max(records, key=lambda r: (r.crawler == crawler, r.last_attempt.at), default=None)
 
-    def agents_for(self, origins: Collection[str]) -> dict[str, Agent]:
-        """The agent of each origin, for commands that also work without a store."""
-        if self.store_flag or (self._has_settings and not self.own_agent):
-            try:
-                with self.store() as store:
-                    return {
-                        one: self.agent(self.record_among(store.records(one))) for one in origins
-                    }
-            except (Problem, StoreError):
-                if self.store_flag:  # otherwise the project may just not have crawled yet
-                    raise
-        return dict.fromkeys(origins, self.agent())
+    @contextmanager
+    def agent_by_origin(self, *, must_exist: bool) -> Iterator[Callable[[str], Agent]]:
+        """The way to each origin's agent, for commands that also work without a store."""
+        with ExitStack() as stack:
+            store = None
+            if self.store_flag or (self._has_settings and not self.own_agent):
+                # Without the flag, the project may just not have crawled yet.
+                with suppress(*(() if self.store_flag and must_exist else (Problem, StoreError))):
+                    store = stack.enter_context(self.store())
+
+            @lru_cache(maxsize=1024)
+            def agent_at(origin: str) -> Agent:
+                records = store.records(origin) if store and not self.own_agent else []
+                return self.agent(self.record_among(records))
+
+            yield agent_at
 
     def skipped_among(self, texts: Collection[str]) -> set[str]:
         """Those that are URLs with a skip on record. Without a store, none are."""

@@ -70,7 +70,7 @@ class Result:
 
     @property
     def json(self):
-        assert not self.err
+        assert not self.err, self.err
         return json.loads(self.out)
 
     @property

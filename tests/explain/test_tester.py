@@ -113,6 +113,8 @@ async def test_each_kind_of_fetch_is_told_with_what_follows_for_a_crawler(page, 
         site("<!doctype html><html><body>Welcome</body></html>").origin: "everything is allowed",
         site("").origin: "sent an empty file. A crawler may then fetch everything.",
         site(reply(204)).origin: "empty file (HTTP 204). A crawler may then fetch everything.",
+        site(304).origin: "is missing (HTTP 304). The site answers robots.txt with HTTP 304",
+        site(f"<html><body><pre>{RULES}</pre>").origin: "taken out of an HTML page",
         site(404).origin: "may then fetch everything. Asked as owlbot/2.0.",
         up.origin.removeprefix("http://"): f"If the site speaks plain http, give {up.origin}",
     }

@@ -62,7 +62,7 @@ def command(source: str, project: Project, as_json: bool) -> int:
 def _fetch(project: Project, origin: str) -> bytes:
     from scrapy_rfc9309.explain import live
 
-    record, body = live.run(project, lambda site: site.fetch(origin, project.agent().name))
+    record, body, _ = live.run(project, lambda site: site.fetch(origin, project.agent().name))
     if record.last_attempt.outcome != "fetched":
         fetch = record.last_attempt
         place = fetch.redirected_to or robots_url(origin)

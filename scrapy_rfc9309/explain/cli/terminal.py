@@ -112,12 +112,17 @@ def print_json_list(values: Iterable[object]) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int | None, *, shown: bool = True
+) -> Iterator[Callable[[int], None]]:
     """A bar on standard error, if that is a terminal. Yields the way to advance it."""
     from rich.progress import MofNCompleteColumn, Progress
 
     errors = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    if not (shown and errors.is_terminal):
+        yield lambda steps: None
+        return
+    with Progress(*columns, console=errors, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)

@@ -45,11 +45,11 @@ class Notes:
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """What came of asking for the page itself."""
+    """What came of asking for the page itself, or for tdmrep.json."""
 
     url: str  # after redirects
     status: int | None
-    problem: str | None  # why its headers and tags were not read
+    problem: str | None  # why it was not read
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +61,14 @@ class Answer:
     permissions: Permissions
     page: Page | None = None
     purposes: tuple[str, ...] = ()  # of RFC9309_PURPOSE, if that applies to the agent
+    tdmrep: Page | None = None
+    unasked: str | None = None  # why robots.txt was not asked for
+
+    @property
+    def unread(self) -> list[str]:
+        """What may hold a refusal that the answer does not know of."""
+        asked = {"page": self.page, "tdmrep.json": self.tdmrep}
+        return [name for name, got in asked.items() if got and got.problem and self.decision]
 
     @property
     def word(self) -> str:
@@ -74,6 +82,8 @@ class Answer:
         if self.decision.refusal is not None:
             setting = f"RFC9309_PURPOSE has {', '.join(self.purposes)}"
             return f"{statement_grounds(self.decision.refusal)}, and {setting}"
+        if self.unasked:
+            return f"robots.txt was not fetched, as {self.unasked}"
         if self.fetch and self.fetch.outcome != "fetched":
             return words.fetch_result("robots.txt", self.fetch)
         return (
@@ -93,6 +103,8 @@ class Reading:
     basis: Basis = "fresh"
     site: SiteRule | None = None
     tdmrep: "TdmRep | None" = None
+    tdmrep_fetch: Page | None = None
+    unasked: str | None = None  # why there is no record
 
     @classmethod
     def just_fetched(cls, project: Project, agent: Agent, record: Record, body: bytes) -> "Reading":
@@ -124,7 +136,9 @@ class Reading:
         """For a file that the user gave, one that stands in."""
         return self.record.last_good if self.record else Fetch("fetched", 0)
 
-    def answer(self, url: str, on_page: Permissions | None = None) -> Answer:
+    def answer(
+        self, url: str, on_page: Permissions | None = None, page: Page | None = None
+    ) -> Answer:
         """`on_page` is all that the site says about use, if the page has been read."""
         basis, record = ("site_rule", None) if self.overruled else (self.basis, self.record)
         fetch = None
@@ -143,9 +157,12 @@ class Reading:
             for permissions in self.said_of(url):
                 said.add_all(permissions)
             on_page = said.permissions()
-        elif decision.allowed:
+        elif decision.allowed and not case.is_way_to_pages():
             decision = replace(decision, refusal=refusal(on_page, purposes))
-        return Answer(decision, agent, fetch, self.notes, on_page, purposes=purposes)
+        unasked = None if record else self.unasked
+        return Answer(
+            decision, agent, fetch, self.notes, on_page, page, purposes, self.tdmrep_fetch, unasked
+        )
 
     def escapes(self, answer: Answer) -> list[Rule | Statement]:
         """What the groups for * forbid, and the agent is spared by having a group of its own."""

@@ -66,8 +66,6 @@ def crawler_name(crawler: str) -> str:
 def what_failed(fetch: Fetch) -> str:
     if fetch.challenge:
         return f"a challenge by {fetch.challenge}, HTTP {fetch.status}"
-    if fetch.status == 304:
-        return "HTTP 304"
     if fetch.status == 407:
         return "the proxy asks for a login: HTTP 407"
     return TROUBLES.get(fetch.trouble) or plain_error(failure(fetch))

@@ -161,9 +161,10 @@ class _Routes(Resource):
 
     async def _fetch(self, request: Request) -> Reply:
         agent, origin = self._project.agent(), _origin_named(request)
-        record, body = await self._live.fetch(origin, agent.name)
+        record, body, from_page = await self._live.fetch(origin, agent.name)
         reading = Reading.just_fetched(self._project, agent, record, body)
-        found = tester.fetched(reading, record.last_attempt, body, _argument(request, "url"))
+        typed = _argument(request, "url")
+        found = tester.fetched(reading, record.last_attempt, body, typed, from_page=from_page)
         return Reply(json.dumps(found), media_type="application/json")
 
 

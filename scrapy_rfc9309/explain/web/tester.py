@@ -20,6 +20,10 @@ from scrapy_rfc9309.robots import RobotsTxt, product_token
 from scrapy_rfc9309.robots.agents import TRAINING
 
 _ESCAPES = "Some bytes are not UTF-8. Each is shown like \\xe9, and stays that byte if you edit."
+_FROM_PAGE = (
+    "These lines were taken out of an HTML page. Other crawlers may find no rules in it: "
+    "serve the file as plain text."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +78,9 @@ def _agent(project: Project, typed: str) -> Agent:
     return replace(agent, foreign=not project.crawls_as(agent.name))
 
 
-def fetched(reading: Reading, fetch: Fetch, body: bytes, typed: str) -> dict[str, object]:
+def fetched(
+    reading: Reading, fetch: Fetch, body: bytes, typed: str, *, from_page: bool
+) -> dict[str, object]:
     origin, (text, encoding) = reading.origin, _for_editing(body)
     told = [f"{words.fetch_result(robots_url(origin), fetch)}.", *reading.notes.warnings]
     explained = reading.notes.oddity is not None
@@ -84,6 +90,8 @@ def fetched(reading: Reading, fetch: Fetch, body: bytes, typed: str) -> dict[str
         told.append("A crawler may then fetch everything.")
     elif fetch.redirected_to and not explained:
         told.append(f"A crawler follows the redirect, and applies these rules to {origin}.")
+    if from_page:
+        told.append(_FROM_PAGE)
     told.append(f"Asked as {fetch.agent}.")
     if encoding == "escapes":
         told.append(_ESCAPES)
