@@ -39,6 +39,8 @@ class RobotsTxtMiddleware:
 
     async def process_request(self, request: Request) -> Request | None:
         parts, driver = self._parts, self._parts.driver
+        if not parts.is_ready:
+            await parts.get_ready()
         scheduler = (
             parts.scheduler if parts.scheduler and parts.scheduler.hands_on(request) else None
         )
@@ -124,6 +126,7 @@ class RobotsTxtMiddleware:
             parts.signer.note_end(request, response)
         if (retry := parts.sending.retry(request)) is not None:
             return retry
+        parts.run.note_response(response, request)
         parts.crowding.note_response(request, len(response.body))
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)

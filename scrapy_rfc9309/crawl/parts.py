@@ -11,7 +11,7 @@ from scrapy.utils.asyncio import create_looping_call
 
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.driver import Driver
-from scrapy_rfc9309.crawl.loop import own_faults, spawn
+from scrapy_rfc9309.crawl.loop import Latch, own_faults, spawn
 from scrapy_rfc9309.crawl.private.components import in_one_shot_command
 from scrapy_rfc9309.crawl.private.engine import Engine, close_as_failed
 from scrapy_rfc9309.crawl.recording.alerts import Alerts
@@ -54,7 +54,7 @@ class Parts:
             atexit.register(self.store.write_at_exit)
 
         self._sites = CrawlSites(site_settings, self.store, lambda: self.driver.sites_changed())
-        self._run = run = RunRecorder(crawler, config, self.store)
+        self.run = run = RunRecorder(crawler, config, self.store)
         self.skips = Skips(engine, config, self.store, run)
         self.notices = Notices(engine, config)
         self.dry_run = DryRun(engine, self.skips, self.store, run.id) if config.dry_run else None
@@ -69,6 +69,8 @@ class Parts:
         if config.reads_pages:
             self.uses = Uses(engine, config, driver, self.skips, self.dry_run)
         self.scheduler: WaitingScheduler | None = None  # once the user's is open
+        self._ready: Latch | None = None
+        self.is_ready = False
         self._losses: set[str] = set()  # the causes for which requests were given up
 
         self._ticker, self._ticks = create_looping_call(self._tick), 0
@@ -93,13 +95,25 @@ class Parts:
         crawler.signals.connect(self._idle, signals.spider_idle)
         crawler.signals.connect(self._close, signals.spider_closed)
 
-    async def _open(self) -> None:
+    async def get_ready(self) -> None:
+        """At the spider's opening, or earlier if a pipeline downloads something as it opens."""
         engine = self.engine
+        if self._ready:
+            return await self._ready.wait()
+        self._ready = Latch()
         self._ticker.start(_TICK, now=False)
         engine.open()
         if signer := self.signer:  # first, so that it runs last, after every wait
             engine.around_sending(lambda download, request: signer.send(request, download))
         engine.around_sending(self.sending.send)
+        with own_faults():
+            await self._read_refusals()
+            await self._sync_sites()
+        self.is_ready = True
+        return self._ready.open()
+
+    async def _open(self) -> None:
+        engine = self.engine
         self.notices.name_crawler()
         if engine.can("scheduler"):
             self.scheduler = WaitingScheduler(
@@ -107,10 +121,9 @@ class Parts:
             )
             engine.replace_scheduler(self.scheduler)
         engine.name_item_pages(item_page)
-        await self._read_refusals()
-        await self._sync_sites()
+        await self.get_ready()
         if not self._is_one_shot:
-            await self._run.open(self.scheduler.shared_queue if self.scheduler else "")
+            await self.run.open(self.scheduler.shared_queue if self.scheduler else "")
 
     def _tell(self, origin: str, news: News) -> None:
         self.notices.tell(origin, news)
@@ -177,6 +190,6 @@ class Parts:
                 with own_faults():
                     part.close()
         with own_faults():
-            await self._run.close(reason, self.scheduler.left_at_close if self.scheduler else 0)
+            await self.run.close(reason, self.scheduler.left_at_close if self.scheduler else 0)
         await self._alerts.close()
         await self.store.close()

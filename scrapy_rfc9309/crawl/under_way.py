@@ -10,12 +10,12 @@ from contextvars import ContextVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from scrapy import Request, signals
+from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.machine import Origin
-from scrapy_rfc9309.origins.urls import origin_of
 
 _UNUSED_TURN_LASTS = 0.5
 # The request whose later middlewares are running, and so have made whatever comes by now.
@@ -52,15 +52,12 @@ class UnderWay:
             self._holders[request], self._in_middlewares[request] = ask.origin, time.monotonic()
         self._receive(ask.origin, m.TurnTaken(ask))
 
-    def has_turn(self, request: Request) -> bool:
-        return request in self._holders
-
     def enter(self, request: Request) -> bool:
         """At our middleware. Returns whether a request that is under way waits for this one."""
         outer = _outer.get()
         if outer is None or outer is request or outer not in self._in_middlewares:
             return request in self._made_for
-        if not request.url.startswith(origin_of(outer.url) or " "):
+        if urlparse_cached(request)[:2] != urlparse_cached(outer)[:2]:
             return False
         self._made_for[request] = outer
         if outer in self._holders:

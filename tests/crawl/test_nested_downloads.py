@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 from pytest_twisted import ensureDeferred
+from scrapy import Request
 
 from tests.support.crawls import FILES, RULES, TDMREP, short_crawl
 from tests.support.middlewares import OneToken, TokenForEachPage
+from tests.support.web import redirect
 
 TRAINING = {"RFC9309_PURPOSE": "ai-train"}
 
@@ -46,3 +48,21 @@ async def test_files_that_expire_within_the_delay_still_let_pages_through(site, 
     spider = await short_crawl(web.urls(3), RFC9309_TTL=0.1, **settings)
     assert len(spider.responses) == 3
     assert min(web.gaps) >= 0.4
+
+
+@ensureDeferred
+async def test_a_pipeline_can_log_in_at_a_paced_site_as_it_opens(site):
+    web = site(RULES + "Crawl-delay: 0.1", {"/login": redirect("/welcome")})
+
+    class LoggingIn:
+        @classmethod
+        def from_crawler(cls, crawler):
+            cls.crawler = crawler
+            return cls()
+
+        async def open_spider(self):
+            await self.crawler.engine.download_async(Request(web.url("/login")))
+
+    await short_crawl([web.url()], ITEM_PIPELINES={LoggingIn: 1})
+    assert web.pages == ["/login", "/welcome", "/page"]
+    assert min(web.gaps) >= 0.1

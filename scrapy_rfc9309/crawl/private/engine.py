@@ -81,8 +81,11 @@ class Engine:
     @cached_property
     def _abilities(self) -> set[str]:
         able = {name for name, (needs, _) in _ABILITIES.items() if _has(self._engine, needs)}
-        if not hasattr(getattr(sys.modules["scrapy.core.downloader"], "Slot", None), "lastseen"):
-            able.discard("delay")
+        if "delay" in able:
+            downloader = self._engine.downloader
+            key, slot = downloader._get_slot(Request("data:,", meta={"download_slot": FETCH_KEY}))
+            del downloader.slots[key]
+            able -= set() if hasattr(slot, "lastseen") else {"delay"}
         return able if self._memory_limit else able - {"memory"}
 
     def can(self, ability: str) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from secrets import token_hex
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
@@ -55,7 +55,6 @@ class RunRecorder:
             started=now,
             at=now,
         )
-        crawler.signals.connect(self._note_response, signals.response_received)
         self._store.add_run(run)
         stored: list[WorkerRun] = await self._store.ask(lambda store: store.runs(), [])
         alike = [one for one in stored if _kind(one) == _kind(run) and one.id != run.id]
@@ -70,7 +69,7 @@ class RunRecorder:
         self._skips[skip.cause] += 1
         self._losses.note_skip(skip)
 
-    def _note_response(self, response: Response, request: Request) -> None:
+    def note_response(self, response: Response, request: Request) -> None:
         if FETCH_KEY not in request.meta and (origin := origin_of(request.url)):
             self._losses.note_answer(origin, reply_of(response))
 

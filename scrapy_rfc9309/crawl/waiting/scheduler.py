@@ -107,7 +107,7 @@ class WaitingScheduler(BaseScheduler):
         for _ in range(queues.PORTION):
             if not self._has_room() or (request := self._wrapped.next_request()) is None:
                 return None
-            if not self._has_to_wait(request):
+            if self._wrapped.priority_queues or not self._has_to_wait(request):
                 return request
             self._set_aside(request)
         self._engine.wake()
@@ -115,9 +115,9 @@ class WaitingScheduler(BaseScheduler):
 
     def _has_to_wait(self, request: Request) -> bool:
         driver, key = self._driver, queues.key_of(request, self._agents)
-        if queues.is_open_key(driver, key) or driver.under_way.has_turn(request):
+        if queues.is_open_key(driver, key):
             return False
-        if not self._wrapped.priority_queues and any(one.is_asleep(key) for one in self._aside):
+        if any(one.is_asleep(key) for one in self._aside):
             return True
         with own_faults():
             can_keep = self._wrapped.can_resume
