@@ -104,25 +104,20 @@ async def test_a_short_refusal_loses_no_media_file(site):
 
 @ensureDeferred
 async def test_a_pause_ends_with_one_probe_and_the_next_is_twice_as_long(site):
-    at_once, running = [], []
+    def together(count, answer):
+        def once_all_have_come(handler):
+            wait_until(lambda: len(web.pages) >= count, SHORT)
+            respond(handler, answer)
 
-    def page(handler):
-        running.append(handler)
-        at_once.append(len(running))
-        time.sleep(0.2)
-        running.remove(handler)
-        respond(handler, "page")
+        return once_all_have_come
 
-    # The first eight go out together, and their answers make one pause.
-    web = site(RULES, page=in_turn(*[reply(429, delay=0.3)] * 8, 429, 429, 429, page))
-    spider = await short_crawl(web.urls(24), RFC9309_RETRY_DELAY=0.15)
-    assert all(
-        gap >= least for gap, least in zip(web.gaps[7:], (0.15, 0.3, 0.6, 1.2), strict=False)
-    )
-    assert spider.stats["robotstxt/pause_count"] == 4
-    assert at_once[:2] == [1, 1]  # nothing goes out beside the probe
-    assert max(at_once) >= 4  # and then the site is back at its pace
-    assert len(spider.responses) == 24
+    # Eight answers make one pause. Three probes fail, one is served, and eight go at once again.
+    probes = [429, 429, 429, reply(delay=0.2)]
+    web = site(RULES, page=in_turn(*[together(8, 429)] * 8, *probes, together(20, "page")))
+    spider = await short_crawl(web.urls(24), RFC9309_RETRY_DELAY=0.15, CONCURRENT_REQUESTS=8)
+    least = (0.15, 0.3, 0.6, 1.2, 0.2)
+    assert all(gap >= pause for gap, pause in zip(web.gaps[7:12], least, strict=True)), web.gaps
+    assert (spider.stats["robotstxt/pause_count"], len(spider.responses)) == (4, 24)
 
 
 @ensureDeferred
@@ -255,6 +250,36 @@ async def test_a_broken_section_costs_none_of_the_healthy_pages_behind_it(site):
     assert all(3 <= received[path] <= 4 for path in broken)  # Scrapy's retries
     assert (spider.stats.get("robotstxt/pause_count", 0), spider.stops) == (0, [])
     assert spider.stats["finish_reason"] == "finished"
+
+
+@pytest.mark.parametrize("status", [500, 503])
+@ensureDeferred
+async def test_nor_does_it_when_its_pages_are_the_probes_after_one_429(site, status):
+    broken = [f"/broken{number}" for number in range(60)]
+    web = site(RULES, {**dict.fromkeys(broken, status), "/busy": in_turn(429, "page")})
+    plan = [Request(web.url(path), priority=5) for path in broken] + web.urls(20)
+    spider = await short_crawl(
+        [Request(web.url("/busy"), priority=6), *plan], CONCURRENT_REQUESTS=1, **IMPATIENT
+    )
+    assert served(spider) == sorted([web.url("/busy"), *web.urls(20)])
+
+
+@ensureDeferred
+async def test_a_home_page_in_the_http_cache_does_not_speak_for_the_site(site):
+    web = site(RULES)
+    settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(Path("cache").absolute())}
+    await short_crawl([web.url("/")], **settings)
+    web.page = 503
+    spider = await short_crawl(web.urls(40), **settings, **IMPATIENT)
+    assert failed(spider, "SiteRefusing") == sorted(web.urls(40))
+
+
+@ensureDeferred
+async def test_a_page_that_failed_as_a_probe_keeps_its_priority(site):
+    web = site(RULES, page=in_turn(429, 429, "page"))
+    plan = [Request(web.url(), priority=3)]
+    spider = await short_crawl(plan, RFC9309_RETRY_DELAY=0.02, RETRY_PRIORITY_ADJUST=0)
+    assert [response.request.priority for response in spider.responses] == [3]
 
 
 @ensureDeferred

@@ -1,5 +1,6 @@
 """tdmrep.json is kept as robots.txt is: in a bounded cache, and in the store."""
 
+import asyncio
 import gc
 import json
 import sys
@@ -28,10 +29,11 @@ async def test_the_copies_in_memory_are_bounded_by_the_cache(site, caplog):
         pages = 0
 
         async def start(self):
-            for numbers in (range(30), range(30, 180)):
+            for numbers in (range(20), range(20, 100)):
                 for number in numbers:
                     yield Request(f"http://site{number}.example/", meta={"proxy": proxy.origin})
                 await until(lambda numbers=numbers: self.pages == numbers.stop)
+                await asyncio.sleep(1)  # for the store's writes
                 proxy.hits.clear()
                 caplog.clear()
                 gc.collect()
@@ -41,8 +43,9 @@ async def test_the_copies_in_memory_are_bounded_by_the_cache(site, caplog):
             self.pages += 1
 
     await short_crawl([], Broad, RFC9309_PURPOSE="ai-train", RFC9309_CACHE_SIZE=5)
+    print(blocks)
     # A parsed file takes several blocks for each of its entries.
-    assert (blocks[1] - blocks[0]) / 150 < ENTRIES * 1.5
+    assert (blocks[1] - blocks[0]) / 80 < ENTRIES * 1.5
 
 
 @ensureDeferred

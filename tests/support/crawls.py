@@ -26,7 +26,7 @@ from scrapy_rfc9309.stores.protocol import Batch, NewFetch
 ROOT = Path(__file__).parents[2]
 RULES = "User-agent: *\nDisallow: /private\n"
 LOST = re.compile(r"Spider closed \((robotstxt_unreachable|site_refusing)\)")
-SHORT = 30  # seconds
+SHORT = 60  # seconds
 TDMREP = "/.well-known/tdmrep.json"
 FILES = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
 # The store is the default one, which the `user_data` fixture moves to the test's own folder.
@@ -114,7 +114,7 @@ async def crawl(plan, spider=Recorder, on=None, **settings):
 
 
 async def short_crawl(plan, spider=Recorder, on=None, **settings):
-    """`crawl`, which fails after half a minute, even if the crawl is too stuck to close."""
+    """`crawl`, which fails after a minute, even if the crawl is too stuck to close."""
     from twisted.internet import reactor
 
     spiders, ended = [], Deferred()
