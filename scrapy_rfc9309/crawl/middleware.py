@@ -16,7 +16,7 @@ from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
 from scrapy_rfc9309.crawl.recording.referers import note_direct
-from scrapy_rfc9309.crawl.sending import Recalled
+from scrapy_rfc9309.crawl.sending import Recalled, restore_priority
 from scrapy_rfc9309.crawl.set_up import check_set_up
 from scrapy_rfc9309.crawl.waiting.lobby import Stay
 from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
@@ -114,6 +114,7 @@ class RobotsTxtMiddleware:
             elif not (parts.scheduler or self._is_direct(request)):
                 return request.replace(dont_filter=True)
             return request
+        restore_priority(request)
         is_scrapys = type(exception) is IgnoreRequest and str(exception) == SCRAPYS_WORDS
         if is_scrapys and parts.dry_run and (case := proof.cases.get(request)):
             parts.dry_run.note_dropped_by_scrapy(request, case)
@@ -128,6 +129,7 @@ class RobotsTxtMiddleware:
             return retry
         parts.run.note_response(response, request)
         parts.crowding.note_response(request, len(response.body))
+        restore_priority(request)
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
         if FETCH_KEY not in request.meta and (case := proof.cases.get(request)):

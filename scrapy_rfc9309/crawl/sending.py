@@ -30,6 +30,7 @@ _MOST_FETCHES = 2000
 _OTHER_FILES = 64  # logs, queues, feeds and the store
 # A page that failed as the probe goes behind all others, in case the fault is its own.
 _TO_THE_BACK = 1_000_000
+_SET_BACK_KEY = "_rfc9309_set_back"
 
 
 class Recalled(IgnoreRequest):
@@ -114,6 +115,7 @@ class Sending:
             request.meta["retry_times"] -= 1
         if is_probe:
             request.priority -= _TO_THE_BACK
+            request.meta[_SET_BACK_KEY] = request.meta.get(_SET_BACK_KEY, 0) + _TO_THE_BACK
 
     def retry(self, request: Request) -> Request | None:
         """For a refusal that Scrapy's retry middleware does not know, such as a challenge."""
@@ -124,6 +126,11 @@ class Sending:
         if not self._retries or request.meta.get("dont_retry") or spider is None:
             return None
         return get_retry_request(request, spider=spider, reason="the site refuses")
+
+
+def restore_priority(request: Request) -> None:
+    """Before a callback or errback sees a page that has failed as the probe."""
+    request.priority += request.meta.pop(_SET_BACK_KEY, 0)
 
 
 def _most_fetches(settings: BaseSettings) -> int:

@@ -43,7 +43,8 @@ class Borrower:
         meta = {key: _unshared(page.meta[key]) for key in keys if key in page.meta}
         meta |= self._zyte_api.meta_for_file(page.meta) | _OWN_META
         # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
-        meta["download_slot"] = f"robots.txt of {origin_of(url)}"
+        # Scrapy's coming throttler calls it a scope, and warns of a slot that comes without one.
+        meta["download_slot"] = meta["throttling_scopes"] = f"robots.txt of {origin_of(url)}"
         meta["verbatim_url"] = True  # which spares it a second escaping
         request = Request(url, NO_CALLBACK, meta=meta, dont_filter=True, priority=1000)
         del request.meta["verbatim_url"]  # a middleware may give it another URL
