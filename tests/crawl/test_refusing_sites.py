@@ -280,6 +280,7 @@ async def test_a_page_that_failed_as_a_probe_keeps_its_priority(site):
     plan = [Request(web.url(), priority=3)]
     spider = await short_crawl(plan, RFC9309_RETRY_DELAY=0.02, RETRY_PRIORITY_ADJUST=0)
     assert [response.request.priority for response in spider.responses] == [3]
+    assert "rfc9309" not in str(spider.responses[0].meta)
 
 
 @ensureDeferred

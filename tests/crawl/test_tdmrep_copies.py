@@ -43,7 +43,6 @@ async def test_the_copies_in_memory_are_bounded_by_the_cache(site, caplog):
             self.pages += 1
 
     await short_crawl([], Broad, RFC9309_PURPOSE="ai-train", RFC9309_CACHE_SIZE=5)
-    print(blocks)
     # A parsed file takes several blocks for each of its entries.
     assert (blocks[1] - blocks[0]) / 80 < ENTRIES * 1.5
 

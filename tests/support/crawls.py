@@ -224,7 +224,8 @@ class Worker:
         )
         if open_files:
             command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
-        path = os.pathsep.join(str(entry) for entry in (tree, ROOT) if entry)
+        entries = tree, ROOT, os.environ.get("PYTHONPATH")
+        path = os.pathsep.join(str(entry) for entry in entries if entry)
         env = {**os.environ, "PYTHONPATH": path, **(env or {})}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(command, cwd=folder, stderr=log, env=env)
