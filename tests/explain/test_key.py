@@ -13,8 +13,16 @@ import trustme
 
 from scrapy_rfc9309.explain.key_directory import body_for, examine, headers_for
 from scrapy_rfc9309.signatures import DIRECTORY_PATH, Key
+from tests.support.crawls import RULES
 from tests.support.handlers import TlsSite
-from tests.support.signing import AGENT, give_up, verdicts, write_key
+from tests.support.signing import (
+    AGENT,
+    assert_all_verify,
+    give_up,
+    signing_settings,
+    verdicts,
+    write_key,
+)
 from tests.support.web import Site, free_port, hang, redirect, reply, wait_until
 
 NGINX = """
@@ -166,3 +174,16 @@ def test_each_fault_of_a_directory_is_named(key, change, fault):
     body = change.get("body", bytes)(body_for([key]))
     origin, at = change.get("origin", AGENT), now + change.get("later", 0)
     assert fault in examine(origin, headers, body, "draft", at).faults[0]
+
+
+def test_the_fetches_of_the_commands_are_signed(cli, site, tmp_path, sqlite_url):
+    web, signing = site(redirect("/rules"), {"/rules": RULES}), signing_settings(tmp_path)
+    flags = [f"--set={name}={value}" for name, value in signing.items()]
+    for command in (["check", "--page"], ["lint"], ["refresh", "--store", sqlite_url]):
+        assert cli(*command, web.url(), *flags).status == 0
+    assert (len(web.fetches), web.pages.count("/page")) == (3, 1)
+    assert_all_verify(signing, web)
+
+    (tmp_path / "key.pem").unlink()
+    assert "RFC9309_SIGNING_KEY" in cli("check", web.url(), *flags).complaint
+    assert cli("history", web.origin, "--store", sqlite_url, *flags).status == 0
