@@ -5,7 +5,15 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks import crawl, crawl_backlog, crawl_mix, crawl_options, hostile, matcher
+from benchmarks import (
+    check_corpus,
+    crawl,
+    crawl_backlog,
+    crawl_mix,
+    crawl_options,
+    hostile,
+    matcher,
+)
 
 BENCHMARKS = {
     "matcher": lambda source, size: matcher.run(source),
@@ -21,7 +29,7 @@ BENCHMARKS = {
     "purpose": crawl_options.run_purpose,
     "signing": crawl_options.run_signing,
 }
-ONLY_BY_NAME = {"large": crawl.run_large}
+ONLY_BY_NAME = {"large": crawl.run_large, "check-corpus": check_corpus.run}
 
 
 def main() -> None:

@@ -33,11 +33,11 @@ def serving(sites: list[Site | None]) -> Iterator[list[str]]:
 @contextmanager
 def proxy_for(files: list[bytes], pages: list[bytes] | None = None) -> Iterator[str]:
     """A proxy that plays any number of origins: siteN.example has the Nth robots.txt."""
-    with serving([partial(_any_origin, files, pages or [SMALL_PAGE])]) as [address]:
+    with serving([partial(any_origin, files, pages or [SMALL_PAGE])]) as [address]:
         yield address
 
 
-async def _any_origin(files: list[bytes], pages: list[bytes], url: bytes) -> tuple[int, bytes]:
+async def any_origin(files: list[bytes], pages: list[bytes], url: bytes) -> tuple[int, bytes]:
     number, path = _PROXIED.match(url).groups()
     if path == b"/robots.txt":
         # No two origins have the same bytes, so nothing can be shared between them.
