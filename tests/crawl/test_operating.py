@@ -153,11 +153,11 @@ def test_the_manuals_recipe_crawls_just_the_skips_again(
     site, cli, nightly, queue, request, tmp_path
 ):
     manual = (ROOT / "docs/operating.md").read_text()
-    recipe = re.search(r"```python\n(class ShopSpider.*?)```", manual, re.DOTALL)[1]
+    recipe = re.search(r"```python\n([^`]*class ShopSpider.*?)```", manual, re.DOTALL)[1]
     down = site(503)
     links = "".join(f'<a href="{url}">a</a>' for url in down.urls(3))
     web = site(RULES, page=reply(200, links, HTML))
-    code = f"""import scrapy\nfrom pathlib import Path\n{recipe}
+    code = f"""{recipe}
     start_urls = ["{web.url()}"]
 
     def parse(self, response):
