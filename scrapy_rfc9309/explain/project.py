@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, cached_property, lru_cache
@@ -19,7 +20,7 @@ from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.stores import open_store
-from scrapy_rfc9309.stores.protocol import Store, StoreError
+from scrapy_rfc9309.stores.protocol import NoStore, Store, StoreError
 
 if TYPE_CHECKING:
     from scrapy import Spider
@@ -47,6 +48,8 @@ class Project:
             (folder / "scrapy.cfg").exists() for folder in (here, *here.parents)
         )
         self._has_settings = self.exists or bool(overrides or (spider and spider_must_exist))
+        self._last_stored_sites: StoredSites | None = None
+        self._has_warned = False
 
     @cached_property
     def settings(self) -> "Settings":
@@ -120,9 +123,23 @@ class Project:
 
     @cached_property
     def _stored_sites(self) -> StoredSites | None:
-        with suppress(Problem, StoreError), self.store() as store:
-            return StoredSites(store, self.spider)
-        return None  # a command that needs a store complains by itself
+        """As in a crawl, a store that fails lifts no rule."""
+        with self.doing_without_store(), self.store() as store:
+            self._last_stored_sites = StoredSites(store, self.spider)
+        return self._last_stored_sites
+
+    @contextmanager
+    def doing_without_store(self) -> Iterator[None]:
+        """Go on if there is no store. If there is one that fails, say so, once."""
+        try:
+            yield
+        except (Problem, NoStore):
+            pass
+        except StoreError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                lead = "The store's current site rules, pauses and gaps are not known"
+                print(f"{lead}: {one_line(error)}", file=sys.stderr)
 
     def reread_sites(self) -> None:
         vars(self).pop("_stored_sites", None)

@@ -32,6 +32,10 @@ class StoreError(Exception):
     """The store cannot be opened, read or written. The message names it, without credentials."""
 
 
+class NoStore(StoreError):
+    """Nothing has made the store yet, so it holds nothing that a command could miss."""
+
+
 def check_format(store_name: str, found: int) -> None:
     if found > FORMAT:
         raise StoreError(

@@ -70,7 +70,7 @@ class RedisStore(EntryReader):
         found = self._format()
         protocol.check_format(self.name, found)
         if not create and not found:
-            raise StoreError(f"there is no store at {self.name} under {self._prefix}")
+            raise protocol.NoStore(f"there is no store at {self.name} under {self._prefix}")
         if create and found < protocol.FORMAT:
             # From here on the first release refuses the store, and we finish before we use it.
             with self._redis.pipeline() as pipeline:

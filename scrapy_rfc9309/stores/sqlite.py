@@ -112,7 +112,7 @@ class SqliteStore(EntryReader):
         self.name = str(path or "a temporary store")
         with self.errors():
             if path and not create and not path.exists():
-                raise StoreError(f"there is no store at {self.name}")
+                raise protocol.NoStore(f"there is no store at {self.name}")
             if path and path.exists() and not is_writable(path):
                 create = False  # a crawl can still use its copies, and warns when it writes
             self._file = SqliteFile(path)
@@ -129,7 +129,7 @@ class SqliteStore(EntryReader):
         self._file.tune()
         if self._is_blank():
             if not create:
-                raise StoreError(f"there is no store at {self.name}: the file is empty")
+                raise protocol.NoStore(f"there is no store at {self.name}: the file is empty")
             self._file.switch_to_wal()
             with self._file.transaction():
                 if self._is_blank():  # unless another process was quicker

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.stores import open_store
 from tests.explain.helpers import AGENT, RULES
@@ -131,6 +132,30 @@ def test_a_store_that_cannot_be_written_is_still_read(check, past, site):
     assert [row["allowed"] for row in json.loads(result.out)] == [True, True, False, False]
     assert "are not stored" in result.err
     assert (known.hits, paused.hits, new.gaps[0] >= 0.3) == ([], [], True)
+
+
+@pytest.mark.parametrize("command", ["check", "lint"])
+def test_a_store_that_fails_is_named_once_and_one_not_yet_made_is_not(
+    cli, site, redis_server, tmp_path, command
+):
+    shop = site(RULES)
+    (tmp_path / "damaged.db").write_text("no database" * 100)
+    assert cli(command, shop.url(), "-s", f"RFC9309_STORE={redis_server.url}").err == ""
+    redis_server.stop()
+    for url in (redis_server.url, "sqlite:///damaged.db"):
+        result = cli(command, shop.url(), "-s", f"RFC9309_STORE={url}")
+        [warning] = result.err.splitlines()
+        assert (result.status, "site rules" in warning) == (0, True)
+
+
+def test_a_store_that_fails_during_a_command_lifts_no_block(cli, redis_server, capsys):
+    assert cli("site", "block", "shop.example", "--store", redis_server.url).status == 0
+    project = Project(redis_server.url)
+    assert project.blocks("https://shop.example")
+    redis_server.stop()
+    project.reread_sites()
+    assert project.blocks("https://shop.example")
+    assert redis_server.url in capsys.readouterr().err
 
 
 def test_a_tdmrep_that_could_not_be_read_is_named(cli, site):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -59,22 +59,16 @@ def answer_all(
         view = store and StoreView(store, cached=cached)
         live.run(project, ask_sites, cast("Store | None", view))
     if view and view.lost_copies:
-        _warn(f"The files that were fetched are not stored: {one_line(view.lost_copies)}")
+        told = f"The files that were fetched are not stored: {one_line(view.lost_copies)}"
+        print(told, file=sys.stderr)
 
 
 @contextmanager
 def _store_if_any(project: Project, *, needed: bool) -> Iterator[Store | None]:
     with ExitStack() as stack:
         store = None
-        try:
+        with suppress(Problem, StoreError) if needed else project.doing_without_store():
             store = stack.enter_context(project.store())
-        except (Problem, StoreError) as error:
-            if needed:
-                store = stack.enter_context(project.store(create=True))
-            elif (project.config.store or "").startswith("redis"):  # a file may just not exist yet
-                _warn(f"The crawls' pauses, gaps and site rules are not known: {one_line(error)}")
+        if needed and store is None:
+            store = stack.enter_context(project.store(create=True))
         yield store
-
-
-def _warn(text: str) -> None:
-    print(text, file=sys.stderr)
