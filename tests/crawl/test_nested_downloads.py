@@ -61,7 +61,9 @@ async def test_a_pipeline_can_log_in_at_a_paced_site_as_it_opens(site):
             return cls()
 
         async def open_spider(self):
-            await self.crawler.engine.download_async(Request(web.url("/login")))
+            # The offsite middleware of Scrapy 2.14 fails on any other request as early as this.
+            login = Request(web.url("/login"), meta={"allow_offsite": True})
+            await self.crawler.engine.download_async(login)
 
     await short_crawl([web.url()], ITEM_PIPELINES={LoggingIn: 1})
     assert web.pages == ["/login", "/welcome", "/page"]
