@@ -158,7 +158,8 @@ def run(source: Path | None, size: float, *, redis: bool) -> None:
             [
                 f"Requests to a site that refuses all its {REFUSED_PAGES} pages",
                 *map(str, sent),
-                *against(0.2, sent[0] / sent[1]),
+                f"{sent[0] / sent[1]:.3f}",
+                "",
             ],
         ]
     )
