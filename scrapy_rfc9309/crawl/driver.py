@@ -166,6 +166,8 @@ class Driver:
         if refusal:  # the turn's last holder may just have been refused
             self.take_over([refusal])
         self.under_way.turn_claimed(origin, is_granted, seconds)
+        if origin in self._timers:  # at once, or the engine takes it from those who go first
+            self._wake(origin)
 
     def take_over(self, refusals: list[Refusal]) -> None:
         """What the store says of refusing origins."""
@@ -195,7 +197,7 @@ class Driver:
         self._timers[origin] = until, call_later(max(until - time.time(), 0), self._wake, origin)
 
     def _wake(self, origin: Origin) -> None:
-        del self._timers[origin]
+        self._timers.pop(origin)[1].cancel()
         for wake in self._sleepers.pop(origin):
             with own_faults():
                 wake()
@@ -211,5 +213,5 @@ class Driver:
     def close(self) -> None:
         for origin in list(self._origins.values()):
             self.receive(origin, m.Closing())
-        for _, timer in self._timers.values():
-            timer.cancel()
+        for origin in list(self._timers):  # a `spider_closed` handler may wait for a download
+            self._set_timer(origin, 0.0)

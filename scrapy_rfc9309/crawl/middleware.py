@@ -46,15 +46,17 @@ class RobotsTxtMiddleware:
         )
         if not scheduler:
             note_direct(request)
+            driver.under_way.sent_back.discard(request)
         is_awaited = not scheduler and driver.under_way.enter(request)
         if ask := driver.ask_of(request):
             status = driver.status(ask)
             if isinstance(status, Wait):
                 stay = self._stay(ask, is_scheduled=bool(scheduler), is_awaited=is_awaited)
+                ask.is_direct = stay == "row"
                 status = await parts.lobby.wait(ask, status, stay)
             if scheduler and isinstance(status, Wait):
                 driver.under_way.leave(request)
-                scheduler.expect_back(request)
+                driver.under_way.sent_back.add(request)
                 return request
             self._enforce(ask, status, request)
         else:
@@ -109,19 +111,23 @@ class RobotsTxtMiddleware:
         if parts.signer:
             parts.signer.note_end(request, None)
         if isinstance(exception, Recalled):
-            if parts.scheduler and parts.scheduler.has_handed_out(request):
-                parts.scheduler.expect_back(request)
-            elif not (parts.scheduler or self._is_direct(request)):
-                return request.replace(dont_filter=True)
-            return request
+            return self._to_wait_again(request)
         restore_priority(request)
         is_scrapys = type(exception) is IgnoreRequest and str(exception) == SCRAPYS_WORDS
         if is_scrapys and parts.dry_run and (case := proof.cases.get(request)):
             parts.dry_run.note_dropped_by_scrapy(request, case)
         return None
 
+    def _to_wait_again(self, request: Request) -> Request:
+        if self._parts.scheduler or self._is_direct(request):
+            return request
+        return request.replace(dont_filter=True)
+
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts
+        if request in parts.driver.under_way.sent_back:  # a middleware has answered the Recalled
+            self.process_exception(request, Recalled())
+            return self._to_wait_again(request)
         parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
         if parts.signer:
             parts.signer.note_end(request, response)
@@ -142,7 +148,10 @@ class RobotsTxtMiddleware:
     async def _check_landing(self, request: Request, response: Response) -> None:
         """Check where a download handler that follows redirects itself has ended up."""
         parts = self._parts
-        landed = moved(request, self._documents.url_of(request, response))
+        url = self._documents.url_of(request, response)
+        if not url.lower().startswith(("http:", "https:")):  # a middleware may put anything there
+            return
+        landed = moved(request, url)
         if landed.url == request.url.partition("#")[0]:  # a script changed only the address
             return
         if ask := parts.driver.ask_of(landed, has_come=True):

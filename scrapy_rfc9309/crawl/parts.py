@@ -184,6 +184,7 @@ class Parts:
         if self._ticker.running:
             self._ticker.stop()
         self.engine.stats.set_value("robotstxt/waiting", 0)
+        self.lobby.begin_closing()
         await self.driver.loader.close()
         for part in (self.driver, self.dry_run, self.skips, self.notices, self.fetched):
             if part:

@@ -10,6 +10,7 @@ from scrapy import Request
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.httpobj import urlparse_cached
 
@@ -81,6 +82,7 @@ class Sending:
                 ask.has_waited = True
                 status = await self._lobby.wait(ask, status, "turn")
             if not isinstance(status, Go):
+                self._driver.under_way.sent_back.add(request)
                 raise Recalled
         if self._fetched:
             download = partial(self._fetched.noting, download)
@@ -111,7 +113,10 @@ class Sending:
             keep_out_of_http_cache(request)
             if reply.status not in self._retried:
                 self._to_retry.add(request)
-        if pages.holds_back(now) and request.meta.get("retry_times"):
+        # A media file cannot go behind the pages, so it would pause the site again and again.
+        is_at_fault = request.callback is NO_CALLBACK and _SET_BACK_KEY in request.meta
+        is_spared = pages.holds_back(now) and (is_probe or not is_at_fault)
+        if is_spared and request.meta.get("retry_times"):
             request.meta["retry_times"] -= 1
         if is_probe:
             request.priority -= _TO_THE_BACK

@@ -32,6 +32,8 @@ class UnderWay:
         self._made_for: WeakKeyDictionary[Request, Request] = WeakKeyDictionary()
         # They gave up the turn on their way. Sent back, they would only lose it again.
         self.had_turn: WeakSet[Request] = WeakSet()
+        # On their way back to wait, which is no new scheduling and no failure.
+        self.sent_back: WeakSet[Request] = WeakSet()
         self._is_listening = False
 
     def turn_claimed(self, origin: Origin, is_granted: bool, seconds: float) -> None:

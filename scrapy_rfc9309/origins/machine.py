@@ -43,6 +43,7 @@ from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 RECHECK = 30.0
 _REMEMBERED_CASES = 32
 _ROUTES = 8
+_HEAD_START_OF_PAGES = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,10 +233,15 @@ class Origin:
         pages = self.pages
         if pages.is_asking_home and not ask.is_own:
             return Wait("pause", now + RECHECK)
-        if not (refusal := pages.pause(now)) or now >= refusal.until:
+        if not (refusal := pages.pause(now)):
+            return None
+        until = refusal.until
+        if ask.is_direct and refusal.pauses % 2 == 0:  # or a bad file would be every probe
+            until += self.gap(ask.crawler) + _HEAD_START_OF_PAGES
+        if now >= until:
             return None
         if not pages.is_given_up:
-            return Wait("pause", refusal.until, refusal.until, refusal=refusal)
+            return Wait("pause", until, refusal.until, refusal=refusal)
         if ask.can_keep and self._rules.holding.timeout:
             return Wait("resume", refusal.until, refusal=refusal)
         case = self.case(ask)

@@ -32,6 +32,7 @@ class Ask:
     is_sitemap: bool = False  # by the spider's word
     is_cached: Callable[[], bool] | None = None  # whether the HTTP cache will answer it
     is_queued: bool = False  # it is still in a scheduler
+    is_direct: bool = False  # it waits outside the scheduler, ahead of the origin's pages
     is_unseen: bool = False  # it has not met the downloader middlewares yet
     can_keep: bool = False  # in a queue that outlives the crawl
     has_come: bool = False  # a browser was redirected to it, so only the decision is left

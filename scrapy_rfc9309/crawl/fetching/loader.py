@@ -101,9 +101,11 @@ class Loader:
             if not found.may_fetch or load.is_unwanted:
                 return None
             fetch, body = await self._fetch(load)
-            if not fetch.good and (load.is_unwanted or self._engine.closing):
+            if not fetch.good and load.is_unwanted:
                 raise Abandoned
             record = record_after(name, record, fetch)
+            if not fetch.good and self._engine.closing:  # which may be the cause, so none is stored
+                return FileArrived(get, record, as_of=fetch.at)
             if get.name == "robots.txt":
                 self._store.add_fetch(name, fetch, body)
             elif fetch.good or record.last_good is None:  # else the stored copy stays as it is

@@ -27,16 +27,17 @@ def first_in(priority_queue: Any) -> Request | None:
 
     Its own `peek` prefers start requests, which `pop` does not.
     """
-    with suppress(AttributeError, NotImplementedError):
+    with suppress(Exception):  # of a request that cannot be read, `pop` will tell
         kinds = priority_queue.queues, priority_queue._start_queues
         queues = {(priority, n): q for n in (0, 1) for priority, q in kinds[n].items() if q}
         if queues:
             queue = queues[min(queues)]
             file = queue.f if isinstance(queue, LifoDiskQueue) else None
-            request: Request | None = queue.peek()
-            if file:  # or queuelib writes the next request over the end of this one
-                file.seek(0, os.SEEK_END)
-            return request
+            try:
+                return queue.peek()  # type: ignore[no-any-return]
+            finally:
+                if file:  # or queuelib writes the next request over the end of this one
+                    file.seek(0, os.SEEK_END)
     return None
 
 

@@ -1,5 +1,6 @@
 """Waiting inside the downloader, for requests that are in no queue."""
 
+import asyncio
 import math
 import time
 from collections import deque
@@ -8,6 +9,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
+
+from twisted.internet.defer import CancelledError
 
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.loop import Latch
@@ -35,7 +38,7 @@ CLOSING_GRACE = 3.0
 class _Waiter:
     ask: Ask
     stay: Stay
-    status: Status | Exception
+    status: Status | BaseException
     arrived: float = field(default_factory=time.time)
     done: Latch = field(default_factory=Latch)
 
@@ -76,9 +79,13 @@ class Lobby:
         self._driver.sleep(origin, min(wait.until, until), wake)
         self._in_rows += stay == "row"
         keeps_slot = stay in ("moment", "slot")
-        with nullcontext() if keeps_slot else self._engine.uncounted(ask.request):
-            await waiter.done.wait()
-        if isinstance(waiter.status, Exception):
+        try:
+            with nullcontext() if keeps_slot else self._engine.uncounted(ask.request):
+                await waiter.done.wait()
+        except (CancelledError, asyncio.CancelledError) as error:
+            waiter.status = error
+            self._driver.sleep(origin, 0.0, wake)
+        if isinstance(waiter.status, BaseException):
             raise waiter.status
         return waiter.status
 
@@ -88,7 +95,8 @@ class Lobby:
             while row:
                 waiter = row[0]
                 try:
-                    waiter.status = self._driver.status(waiter.ask)
+                    if isinstance(waiter.status, Wait):  # and not cancelled
+                        waiter.status = self._driver.status(waiter.ask)
                 except Exception as error:  # it fails this request, and no other
                     waiter.status = error
                 status = waiter.status

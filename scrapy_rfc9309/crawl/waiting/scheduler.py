@@ -64,7 +64,6 @@ class WaitingScheduler(BaseScheduler):
             self._most_aside = max(config.max_held, 1)
         # What the engine got from us, and whether it has reached the middleware.
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
-        self._returning: set[Request] = set()
         self._is_backing_off = False
         self._start_urls_at, self.left_at_close = 0.0, 0
         self.shared_queue: str = wrapped.scheduler.queue.key if wrapped.is_redis else ""
@@ -159,7 +158,7 @@ class WaitingScheduler(BaseScheduler):
                 spider.spider_idle_start_time = int(time.time())  # for MAX_IDLE_TIME_BEFORE_CLOSE
 
     def has_pending_requests(self) -> bool:
-        if self._lobby or self._returning or any(one.is_pending for one in self._aside):
+        if self._lobby or any(one.is_pending for one in self._aside):
             return True
         wrapped = self._wrapped
         if wrapped.scheduler.has_pending_requests():
@@ -193,15 +192,11 @@ class WaitingScheduler(BaseScheduler):
             self._handed_out[request] = True
         return is_ours
 
-    def expect_back(self, request: Request) -> None:
-        """The middleware returns this request to the engine, which passes it on to us."""
-        del self._handed_out[request]
-        self._returning.add(request)
-
     def takes_back(self, request: Request) -> bool:
-        if not self._returning or request not in self._returning:
+        sent_back = self._driver.under_way.sent_back
+        if not sent_back or request not in sent_back:
             return False
-        self._returning.remove(request)
+        sent_back.remove(request)
         self._set_aside(request)
         self._engine.wake()
         return True

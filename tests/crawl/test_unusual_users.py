@@ -1,0 +1,175 @@
+"""Less usual things that users' code does, and that work with Scrapy's own middleware."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from pytest_twisted import ensureDeferred
+from scrapy import Request
+from scrapy.http import HtmlResponse
+from twisted.internet.defer import AlreadyCalledError
+
+from tests.support.crawls import FILES, RULES, Recorder, short_crawl, until
+from tests.support.web import in_turn, reply
+
+ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+
+
+def paced(seconds):
+    return f"{RULES}Crawl-delay: {seconds}\n"
+
+
+def pause_once():
+    return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")
+
+
+class AnswersExceptions:
+    def process_exception(self, request, exception):
+        return HtmlResponse(request.url, body=b"failed")
+
+
+class ReturnsTheRequest:
+    def process_exception(self, request, exception):
+        return request
+
+
+class AnswersWithoutUrl:
+    def process_response(self, request, response):
+        return HtmlResponse("") if request.url.endswith("/page") else response
+
+
+@pytest.mark.parametrize("middleware", [AnswersExceptions, ReturnsTheRequest])
+@ensureDeferred
+async def test_a_middleware_that_catches_every_exception_loses_no_page_to_a_pause(site, middleware):
+    web = site(RULES, page=pause_once())
+    spider = await short_crawl(
+        web.urls(5), DOWNLOADER_MIDDLEWARES={middleware: 543}, **ONE_AT_A_TIME
+    )
+    assert [response.body for response in spider.responses] == [b"page"] * 5
+
+
+@ensureDeferred
+async def test_a_middleware_may_answer_with_what_is_no_url(site):
+    spider = await short_crawl([site(RULES).url()], DOWNLOADER_MIDDLEWARES={AnswersWithoutUrl: 543})
+    assert (len(spider.responses), spider.errors) == (1, [])
+
+
+@ensureDeferred
+async def test_a_pause_that_meets_a_second_download_of_a_request_lets_the_crawl_end(site):
+    web = site(RULES, {"/busy": pause_once()})
+
+    class Again(Recorder):
+        async def parse(self, response):
+            requests = Request(web.url("/busy")), response.request
+            self.responses += await asyncio.gather(
+                *map(self.crawler.engine.download_async, requests)
+            )
+
+    spider = await short_crawl([web.url()], Again, **ONE_AT_A_TIME)
+    assert len(spider.responses) == 2
+
+
+@ensureDeferred
+async def test_cancelled_downloads_take_no_turns(site):
+    web = site(paced(1))
+
+    class Impatient(Recorder):
+        async def parse(self, response):
+            if response.url == web.url():
+                downloads = map(self.crawler.engine.download_async, map(Request, web.urls(60)))
+                tasks = [asyncio.ensure_future(download) for download in downloads]
+                await until(lambda: len(web.pages) == 2)
+                for task in tasks:
+                    task.cancel()
+                yield Request(web.url("/last"))
+
+    await short_crawl([web.url()], Impatient)
+    assert web.pages[-1] == "/last"
+
+
+@pytest.mark.parametrize("later", [0, 0.3])
+@ensureDeferred
+async def test_a_spider_can_log_out_of_a_paced_site_as_it_closes(site, later):
+    web = site(paced(1))
+
+    class LogsOut(Recorder):
+        def parse(self, response):
+            self.close_crawl()
+
+        async def closed(self, reason):
+            await asyncio.sleep(later)
+            with suppress(AlreadyCalledError):  # Scrapy's own, once the answer has come
+                await self.crawler.engine.download_async(Request(web.url("/out")))
+
+    await short_crawl(web.urls(3), LogsOut)
+    assert web.pages[-1] == "/out"
+
+
+@ensureDeferred
+async def test_a_closing_crawl_does_not_hammer_a_failing_robots_txt(site):
+    down = site(503)
+
+    class Reports:
+        @classmethod
+        def from_crawler(cls, crawler):
+            cls.crawler = crawler
+            return cls()
+
+        async def close_spider(self):
+            download = self.crawler.engine.download_async(Request(down.url()))
+            await asyncio.gather(download, return_exceptions=True)
+
+    await short_crawl([site(RULES).url()], ITEM_PIPELINES={Reports: 1})
+    assert (len(down.fetches), down.pages) == (1, [])
+
+
+@ensureDeferred
+async def test_media_files_that_always_answer_429_cost_no_page(site, caplog):
+    files = [f"/file{number}" for number in range(3)]
+    web = site(RULES, dict.fromkeys(files, 429))
+
+    async def plan():
+        yield {"file_urls": [web.url(path) for path in files]}
+        await until(lambda: web.pages)
+        await asyncio.sleep(0.05)
+        for url in web.urls(40):
+            yield url
+
+    spider = await short_crawl(
+        plan, **FILES, RFC9309_MAX_BACKOFF=0.2, RFC9309_HOLD_TIMEOUT=1, CONCURRENT_REQUESTS=4
+    )
+    assert (len(spider.responses), spider.errors) == (40, [])
+    assert spider.stats["finish_reason"] == "finished"
+    caplog.clear()  # of the files pipeline's tracebacks
+
+
+@ensureDeferred
+async def test_media_files_go_ahead_of_the_pages_of_a_paced_site(site):
+    web = site(paced(0.3))
+
+    class WithFiles(Recorder):
+        def parse(self, response):
+            if len(web.pages) == 1:
+                yield {"file_urls": web.urls(3, "/file")}
+
+    await short_crawl(web.urls(8), WithFiles, **FILES)
+    assert not any(path.startswith("/file") for path in web.pages[-3:])
+
+
+@ensureDeferred
+async def test_a_job_goes_on_past_a_request_whose_callback_is_gone(site, caplog):
+    web = site(paced(0.2))
+
+    class Before(Recorder):
+        def parse(self, response):
+            yield Request(web.url("/old"), self.gone, priority=-1)
+            yield Request(web.url("/last"), priority=-2)
+            self.close_crawl()
+
+        def gone(self, response):
+            pass
+
+    await short_crawl([web.url()], Before, JOBDIR="job")
+    await short_crawl([web.url("/first")], JOBDIR="job", CONCURRENT_REQUESTS=1)
+    caplog.clear()  # of Scrapy's traceback
+    assert web.pages == ["/page", "/first", "/last"]
