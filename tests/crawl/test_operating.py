@@ -131,6 +131,15 @@ def test_an_outage_of_the_image_host_fails_the_check_and_names_the_page(site, cl
     assert cli("skipped", "--last-run", "--referers").out.split() == [web.url("/1"), web.url("/2")]
 
 
+def test_a_file_that_is_skipped_after_a_redirect_names_the_page_too(site, cli, nightly):
+    images = site(503)
+    moved = site(RULES, page=redirect(images.url("/1.png")))
+    web = site(RULES, page=reply(200, f'<img src="{moved.url("/1.png")}">', HTML))
+    media = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
+    nightly(f"url={web.url('/')}", MEDIA_ALLOW_REDIRECTS=True, **media)
+    assert cli("skipped", "--last-run", "--referers").out.split() == [web.url("/")]
+
+
 @pytest.mark.parametrize(
     ("routes", "settings", "fault"),
     [

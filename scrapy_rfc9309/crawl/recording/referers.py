@@ -20,4 +20,6 @@ def note_direct(request: Request) -> None:
 def referer_of(request: Request) -> str | None:
     header = request.headers.get(b"Referer")
     page = header.decode(errors="replace") if header else _pages.get(request)
+    if "redirect_urls" in request.meta:  # the header then names the file's old address
+        page = _pages.get(request, page)
     return page and without_credentials(page)
