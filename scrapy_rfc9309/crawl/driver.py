@@ -90,9 +90,10 @@ class Driver:
         """None for a request that is not ours to check. Raises ValueError for a hopeless URL."""
         meta, name = request.meta, None
         is_exempt, is_own = bool(meta.get("dont_obey_robotstxt")), FETCH_KEY in meta
-        if (fetch := self.under_way.fetch_behind(request)) is not None:
+        outer = self.under_way.waits_for(request)
+        if outer is not None and FETCH_KEY in outer.meta:
             # Our fetch waits for it, so it must not wait for our fetch.
-            is_exempt, is_own = is_exempt or fetch.meta["dont_obey_robotstxt"], True
+            is_exempt, is_own = is_exempt or outer.meta["dont_obey_robotstxt"], True
         if is_exempt:
             with suppress(ValueError):
                 name = origin_of(request.url)
@@ -105,14 +106,18 @@ class Driver:
         return Ask(
             *(self.origin(name), request, request.url, agent, product_token(agent)),
             *(self._spelling.of(request), meta.get("proxy"), is_exempt, is_own),
-            is_sitemap=asks_for_sitemap(request),
+            is_sitemap=bool(self._rules.purposes) and asks_for_sitemap(request),
+            is_awaited=outer is not None,
             is_cached=partial(cache.will_answer_or_drop, request) if cache.is_on else None,
             **stage,
         )
 
+    def known(self, origin: str) -> Origin | None:
+        return self._recent.get(origin) or self._origins.get(origin)
+
     def is_open(self, origin: str, crawler: str) -> bool:
         """Whether a request need not be asked about before it reaches the middleware."""
-        known = self._origins.get(origin)
+        known = self.known(origin)
         return known is None or known.is_open(crawler, time.time())
 
     def status(self, ask: Ask) -> Status:

@@ -25,7 +25,9 @@ from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
 from scrapy_rfc9309.origins.messages import Answered, Ask, Go, Wait
-from scrapy_rfc9309.origins.refusal import Reply
+from scrapy_rfc9309.origins.refusal import NO_REPLY, SERVED, Reply
+from scrapy_rfc9309.origins.snapshot import Case
+from scrapy_rfc9309.robots import product_token
 
 _MOST_FETCHES = 2000
 _OTHER_FILES = 64  # logs, queues, feeds and the store
@@ -73,10 +75,42 @@ class Sending:
             return await self._check_and_send(download, request)
 
     async def _check_and_send(self, download: Download, request: Request) -> Response:
-        case = proof.cases.get(request)
-        ask = self._driver.ask_of(request, case.agent if case else None, is_sending=True)
-        if ask:
+        case, is_fetch = proof.cases.get(request), FETCH_KEY in request.meta
+        if self._fetched:
+            download = partial(self._fetched.noting, download)
+        # Most pages go to an origin that holds nothing back, and need no second check.
+        ask, crawler = None, product_token(case.agent) if case else ""
+        origin = self._driver.known(case.snapshot.origin) if case and not is_fetch else None
+        if not (
+            origin and case and case.url == request.url and origin.is_open(crawler, time.time())
+        ):
+            if (ask := await self._check(request, case)) is None or ask.is_exempt:
+                return await download(request)
+            origin, crawler = ask.origin, ask.crawler
+
+        sent_at, reply = time.time(), NO_REPLY
+        is_probe = ask is not None and origin.pages.pause(sent_at) is not None
+        is_page = not (is_probe or is_fetch)
+        self.pages_on_wire += is_page
+        if not is_fetch:
+            self._store.count_request(origin.name, crawler)
+        try:
+            response = await download(request)
+            reply = reply_of(response)
+            return response
+        finally:
+            self.pages_on_wire -= is_page
+            if ask or reply is not SERVED or not origin.pages.is_serving:
+                with own_faults():
+                    self._answered(ask or self._ask_of(request, case), reply, sent_at, is_probe)
+
+    def _ask_of(self, request: Request, case: Case | None) -> Ask | None:
+        if ask := self._driver.ask_of(request, case.agent if case else None, is_sending=True):
             ask.is_cached = None
+        return ask
+
+    async def _check(self, request: Request, case: Case | None) -> Ask | None:
+        if ask := self._ask_of(request, case):
             status = self._driver.status(ask)
             if isinstance(status, Wait) and request in self._driver.under_way.had_turn:
                 ask.has_waited = True
@@ -84,27 +118,13 @@ class Sending:
             if not isinstance(status, Go):
                 self._driver.under_way.sent_back.add(request)
                 raise Recalled
-        if self._fetched:
-            download = partial(self._fetched.noting, download)
-        if ask is None or ask.is_exempt:
-            return await download(request)
+        return ask
 
-        sent_at, reply = time.time(), Reply(None)
-        is_probe = ask.origin.pages.pause(sent_at) is not None
-        is_page = not (is_probe or ask.is_own)
-        self.pages_on_wire += is_page
-        if FETCH_KEY not in request.meta:
-            self._store.count_request(ask.origin.name, ask.crawler)
-        try:
-            response = await download(request)
-            reply = reply_of(response)
-            return response
-        finally:
-            self.pages_on_wire -= is_page
-            with own_faults():
-                self._driver.receive(ask.origin, Answered(ask, reply, sent_at))
-                if self._spares_pages and not ask.is_own and reply.kind not in ("served", "denied"):
-                    self._spare(ask, reply, is_probe=is_probe)
+    def _answered(self, ask: Ask | None, reply: Reply, sent_at: float, is_probe: bool) -> None:
+        if ask:
+            self._driver.receive(ask.origin, Answered(ask, reply, sent_at))
+            if self._spares_pages and not ask.is_own and reply.kind not in ("served", "denied"):
+                self._spare(ask, reply, is_probe=is_probe)
 
     def _spare(self, ask: Ask, reply: Reply, *, is_probe: bool) -> None:
         """While its site refuses, a page does not use up its retries."""

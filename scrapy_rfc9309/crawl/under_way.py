@@ -66,10 +66,9 @@ class UnderWay:
             self._give_up_turn(outer)
         return True
 
-    def fetch_behind(self, request: Request) -> Request | None:
-        """The fetch of ours for which a middleware has made this request."""
-        outer = self._made_for.get(request) if self._made_for else None
-        return outer if outer is not None and FETCH_KEY in outer.meta else None
+    def waits_for(self, request: Request) -> Request | None:
+        """The request for which a middleware has made this one."""
+        return self._made_for.get(request) if self._made_for else None
 
     def pass_on(self, request: Request) -> None:
         """It has passed our middleware."""

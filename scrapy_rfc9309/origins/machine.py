@@ -100,8 +100,12 @@ class Origin:
         )
 
     def is_in_use(self, now: float) -> bool:
-        """Whether forgetting it would lose a gap or a pause."""
+        """Whether forgetting it would lose a gap, a pause or an outage's back-off."""
         turn = self.turn
+        for files in self._files.values():
+            is_stopped = files.snapshot.basis == "stopped" and files.robots.is_current(now)
+            if is_stopped or files.robots.is_coming:
+                return True
         return turn.state != "free" or turn.due(turn.gap, now) > now or self.pages.holds_back(now)
 
     def gap(self, crawler: str) -> float:
@@ -388,7 +392,7 @@ class Origin:
         if not ask.is_own:
             files = self.files(ask.crawler)
             files.cases.pop((ask.url, ask.agent), None)
-            if files.tdmrep:
+            if files.tdmrep and not ask.is_awaited:
                 files.tdmrep.valid_until = min(files.tdmrep.valid_until, files.tdmrep_until)
             actions = self.pages.answered(event, now)
             if self.pages.is_in_doubt(now):

@@ -30,6 +30,7 @@ class Ask:
     is_exempt: bool = False  # from all but the user's own block or hold
     is_own: bool = False  # a well-known file or the home page, which we ask for ourselves
     is_sitemap: bool = False  # by the spider's word
+    is_awaited: bool = False  # by a middleware, for another request
     is_cached: Callable[[], bool] | None = None  # whether the HTTP cache will answer it
     is_queued: bool = False  # it is still in a scheduler
     is_direct: bool = False  # it waits outside the scheduler, ahead of the origin's pages

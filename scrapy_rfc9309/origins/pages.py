@@ -5,7 +5,7 @@ from dataclasses import replace
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.messages import Action, Wake
 from scrapy_rfc9309.origins.record import MINUTE
-from scrapy_rfc9309.origins.refusal import Backoff, Refusal, Reply
+from scrapy_rfc9309.origins.refusal import SERVED, Backoff, Refusal, Reply
 
 # So many different pages must fail, with none served between them, to mean the whole site.
 RUN = 10
@@ -26,7 +26,7 @@ class Pages:
         self._origin, self._backoff = origin, backoff
         self.refusal: Refusal | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
-        self._last, self._agent = Reply(200), ""
+        self._last, self._agent = SERVED, ""
         self._vouched_until = self._home_failed_at = 0.0
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
@@ -36,8 +36,14 @@ class Pages:
         refusal = self.refusal
         return refusal if refusal and self._backoff.longest and refusal.slows(now) else None
 
+    @property
+    def is_serving(self) -> bool:
+        """Whether one more served page would change nothing."""
+        is_clear = self.refusal is None or self.refusal.state == "over"
+        return self._has_served and self._last is SERVED and is_clear
+
     def holds_back(self, now: float) -> bool:
-        return self.is_asking_home or self.pause(now) is not None
+        return self.is_asking_home or (self.refusal is not None and self.pause(now) is not None)
 
     def is_vouched_for(self, now: float) -> bool:
         """Whether the home page has shown that the failing pages are only a broken section."""

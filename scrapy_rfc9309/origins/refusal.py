@@ -38,6 +38,9 @@ class Reply(NamedTuple):
         return f"HTTP {self.status}" + (f", crawler-price {self.price}" if self.price else "")
 
 
+SERVED, NO_REPLY = Reply(200), Reply(None)
+
+
 @dataclass(frozen=True, slots=True)
 class Refusal:
     """`denied`: its pages all answer 401, 402 or 403. `over`: it serves again."""

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from scrapy.http import Headers, Response
 from w3lib.url import safe_url_string
 
-from scrapy_rfc9309.origins.refusal import Reply
+from scrapy_rfc9309.origins.refusal import SERVED, Reply
 from scrapy_rfc9309.origins.urls import origin_of, without_credentials
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*(?:"([^"]*)"|([^\s,;]*)))?')
@@ -21,7 +21,6 @@ _CHALLENGES = (
     (b"x-amzn-waf-action", (b"challenge", b"captcha"), "AWS WAF"),
     (b"x-vercel-mitigated", (b"challenge",), "Vercel"),
 )
-_SERVED = Reply(200)
 
 
 def header(headers: Headers, name: bytes) -> str:
@@ -77,7 +76,7 @@ def retry_after(headers: Headers, now: float) -> float | None:
 def challenge_in(response: Response) -> str | None:
     """Who has put a challenge in the place of what was asked for."""
     for name, values, sender in _CHALLENGES:
-        if (value := response.headers.get(name)) and value.strip().lower() in values:
+        if name in response.headers and (response.headers[name] or b"").strip().lower() in values:
             return sender
     return None
 
@@ -85,7 +84,7 @@ def challenge_in(response: Response) -> str | None:
 def reply_of(response: Response) -> Reply:
     status, headers, challenge = response.status, response.headers, challenge_in(response)
     if status < 400 and not challenge:
-        return _SERVED
+        return SERVED
     price = header(headers, b"crawler-price")[:_LONGEST_PRICE] if status == 402 else None
     return Reply(status, retry_after(headers, time.time()), challenge, price)
 

@@ -38,6 +38,7 @@ class RunRecorder:
         self._skips: Counter[str] = Counter()
         self._run: WorkerRun | None = None
         self._is_comparing = False
+        self._serving: tuple[str, ...] = ()  # the last page's origin, if that was served
 
     async def open(self, queue: str) -> None:
         """`queue` names the one that is shared with other workers, if any is."""
@@ -70,8 +71,11 @@ class RunRecorder:
         self._losses.note_skip(skip)
 
     def note_response(self, response: Response, request: Request) -> None:
+        if response.status == 200 and request.url.startswith(self._serving):
+            return
         if FETCH_KEY not in request.meta and (origin := origin_of(request.url)):
-            self._losses.note_answer(origin, reply_of(response))
+            self._losses.note_answer(origin, reply := reply_of(response))
+            self._serving = (f"{origin}/",) if reply.kind == "served" else ()
 
     def tick(self) -> None:
         if self._losses.has_unchecked and not self._is_comparing:

@@ -20,12 +20,12 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         DownloaderAwarePriorityQueue.__init__(self, *arguments, **named)
         Queues.__init__(self, Agents(self.crawler))
-        self._total = sum(map(len, self.pqueues.values()))
-        for key in self.pqueues:
+        for key, queue in self.pqueues.items():
+            self._set_length(key, len(queue))
             self._open(key)
 
     def __len__(self) -> int:
-        return self._total
+        return self.total
 
     def peek(self) -> Request | None:
         return next(map(self._peek, self._awake), None)
@@ -35,7 +35,7 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
             self.pqueues[key] = self.pqfactory(key)
         try:
             self.pqueues[key].push(request)
-            self._total += 1
+            self._set_length(key, self._length(key) + 1)
         except OSError as error:  # such as a full disk
             raise ValueError(error) from error  # for which the scheduler keeps it in memory
         finally:
@@ -45,15 +45,11 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
         return first_in(self.pqueues.get(key))
 
     def _pop(self, key: str) -> Request | None:
-        before = self._length(key)
         try:
-            return self.pqueues[key].pop() if before else None
+            return self.pqueues[key].pop() if self._length(key) else None
         finally:
-            self._total -= before - self._length(key)
+            self._set_length(key, len(self.pqueues.get(key, ())))
             self._drop_if_empty(key)
-
-    def _length(self, key: str) -> int:
-        return len(self.pqueues.get(key, ()))
 
     def _drop_if_empty(self, key: str) -> None:
         if not self._length(key) and (queue := self.pqueues.pop(key, None)) is not None:

@@ -5,9 +5,8 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from urllib.parse import urlsplit
 
@@ -34,9 +33,10 @@ def key_of(request: Request, agents: Agents) -> str:
     It is "ORIGIN CRAWLER", with * for exempt requests, and then the download slot if that is not
     the host. Scrapy's own key, the slot alone, is read too.
     """
-    meta, origin = request.meta, None
-    with suppress(ValueError):  # the middleware will fail it, in sight of its errback
-        origin = origin_of(request.url)
+    try:
+        meta, origin = request.meta, origin_of(request.url)
+    except ValueError:  # the middleware will fail it, in sight of its errback
+        return ""
     if origin is None:
         return ""
     crawler = "*" if meta.get("dont_obey_robotstxt") else product_token(agents.of(request))
@@ -45,6 +45,7 @@ def key_of(request: Request, agents: Agents) -> str:
     return f"{origin} {crawler}" if is_usual else f"{origin} {crawler} {slot}"
 
 
+@lru_cache(maxsize=1024)
 def _slot_of(key: str) -> str:
     origin, *rest = key.split(" ", 2)
     return rest[1] if rest[1:] else (urlsplit(origin).hostname if "://" in origin else key) or key
@@ -73,7 +74,8 @@ class Queues(ABC):
         self._kept: set[str] = set()  # asleep until a resume
         self._out: dict[Request, str] = {}
         self.waiting: dict[str, Waiting] = {}  # until the queue is empty or its origin is open
-        self.count_waiting = 0
+        self._lengths: dict[str, int] = {}  # as last seen, if the queues are shared
+        self.total = self.count_waiting = 0
 
     def attach(self, engine: Engine, driver: Driver, *, can_keep: bool) -> None:
         """Until then, nothing is stepped over."""
@@ -94,8 +96,13 @@ class Queues(ABC):
     def _pop(self, key: str) -> Request | None:
         """The one that `_peek` has just given, if it was called."""
 
-    @abstractmethod
-    def _length(self, key: str) -> int: ...
+    def _length(self, key: str) -> int:
+        return self._lengths.get(key, 0)
+
+    def _set_length(self, key: str, length: int) -> None:
+        self.total += length - self._lengths.pop(key, 0)
+        if length:
+            self._lengths[key] = length
 
     @property
     def is_pending(self) -> bool:
@@ -141,10 +148,11 @@ class Queues(ABC):
 
     def _least_busy(self, only_idle: bool) -> str | None:
         """Few slots can be busy, so the search ends soon however many queues there are."""
-        if self._out:
+        is_choice = only_idle or len(self._awake) > 1
+        if len(self._out) > (0 if is_choice else PORTION):
             downloading = self._engine.downloading
             self._out = {out: slot for out, slot in self._out.items() if out in downloading}
-        if len(self._awake) < 2 and not only_idle:
+        if not is_choice:
             return next(iter(self._awake), None)
         busy, best, least = Counter(self._out.values()), None, 1 if only_idle else math.inf
         for seen, (key, slot) in enumerate(self._awake.items()):
@@ -218,25 +226,21 @@ class MemoryQueues(Queues):
         super().__init__(agents)
         self._heaps: dict[str, list[tuple[int, int, Request]]] = {}
         self._arrivals = count()
-        self.total = 0
 
     def _push(self, key: str, request: Request) -> None:
         entry = -request.priority, next(self._arrivals), request
         heapq.heappush(self._heaps.setdefault(key, []), entry)
-        self.total += 1
+        self._set_length(key, len(self._heaps[key]))
 
     def _peek(self, key: str) -> Request | None:
         return self._heaps[key][0][-1] if key in self._heaps else None
 
     def _pop(self, key: str) -> Request:
         *_, request = heapq.heappop(self._heaps[key])
-        self.total -= 1
+        self._set_length(key, len(self._heaps[key]))
         if not self._heaps[key]:
             del self._heaps[key]
         return request
-
-    def _length(self, key: str) -> int:
-        return len(self._heaps.get(key, ()))
 
 
 def is_open_key(driver: Driver, key: str) -> bool:

@@ -57,9 +57,7 @@ class RedisQueues(Queues):
         self._worker = token_hex(4)
         self._last_stamp = self._newest_key = 0
         self._complain_at = self._full_read_at = 0.0
-        self._lengths: dict[str, int] = {}  # as last seen
         self._first: tuple[bytes, Request] | None = None
-        self.total = 0
 
     def offer(self, request: Request) -> bool:
         """False if it cannot be serialised, or Redis fails."""
@@ -109,14 +107,6 @@ class RedisQueues(Queues):
             self._asleep.add(key)
             call_later(_SLEEP_AFTER_FAILURE, self._wake, key)
             return None
-
-    def _length(self, key: str) -> int:
-        return self._lengths.get(key, 0)
-
-    def _set_length(self, key: str, length: int) -> None:
-        self.total += length - self._lengths.pop(key, 0)
-        if length:
-            self._lengths[key] = length
 
     def _wakes_by(self, until: float) -> float:
         return min(until, time.time() + max(_LONGEST_SLEEP, len(self._asleep) / _LOOKS_A_SECOND))

@@ -89,11 +89,14 @@ class WaitingScheduler(BaseScheduler):
     def next_request(self) -> Request | None:
         item_page.set(None)  # the engine may have been woken by a pipeline's download
         # An origin that is set aside gets one download before the scheduler's, and more after them.
-        request = self._pop_aside(only_idle=True) or self._pop_new() or self._pop_aside()
-        if request is None:
-            self._ask_for_start_urls()
+        if self._redis or self._memory.is_pending:
+            request = self._pop_aside(only_idle=True) or self._pop_new() or self._pop_aside()
         else:
+            request = self._pop_new()
+        if request is not None:
             self._handed_out[request] = False
+        elif hasattr(self._engine.crawler.spider, "redis_key"):
+            self._ask_for_start_urls()
         return request
 
     def _pop_aside(self, *, only_idle: bool = False) -> Request | None:
@@ -143,7 +146,7 @@ class WaitingScheduler(BaseScheduler):
         Its `spider_idle` is left alone, since users make that close the crawl.
         """
         spider: Any = self._engine.crawler.spider
-        if not (hasattr(spider, "redis_key") and hasattr(spider, "schedule_next_requests")):
+        if not hasattr(spider, "schedule_next_requests"):
             return
         waiting, wrapped = self.count_waiting(), self._wrapped
         if time.monotonic() < self._start_urls_at or not (waiting or self._lobby):

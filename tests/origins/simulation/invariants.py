@@ -168,7 +168,8 @@ class Judge:
             traffic.probed_from = float("inf")
         if request.is_own:
             return
-        self._tdmrep_is_unused.discard((worker, request.origin))
+        if request.kind != "token":  # which is no page, but a step on a page's way
+            self._tdmrep_is_unused.discard((worker, request.origin))
         robots = worker.records.get((request.origin, "robots.txt"))
         may_ask_home = robots and not forbids(robots.last_good, f"{request.origin}/")
         is_up = self._fleet.sites[request.origin].serves_since < traffic.paused_at

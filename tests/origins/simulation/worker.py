@@ -64,7 +64,7 @@ class Worker:
 
     def _ask(self, request, **stage):
         ask = Ask(self.origins[request.origin], request, request.url, "bot", "bot", **stage)
-        ask.is_own = request.is_own
+        ask.is_own, ask.is_awaited = request.is_own, request.kind == "token"
         if self.fleet.has_cache and not ask.is_sending:
             ask.is_cached = lambda: request.is_cached
         return ask
