@@ -34,6 +34,7 @@ _OTHER_FILES = 64  # logs, queues, feeds and the store
 # A page that failed as the probe goes behind all others, in case the fault is its own.
 _TO_THE_BACK = 1_000_000
 _SET_BACK_KEY = "_rfc9309_set_back"
+_PROBES_OF_A_FILE = 8  # with fewer, a rate limiter costs files that it would have served
 
 
 class Recalled(IgnoreRequest):
@@ -134,7 +135,8 @@ class Sending:
             if reply.status not in self._retried:
                 self._to_retry.add(request)
         # A media file cannot go behind the pages, so it would pause the site again and again.
-        is_at_fault = request.callback is NO_CALLBACK and _SET_BACK_KEY in request.meta
+        failed_probes = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
+        is_at_fault = request.callback is NO_CALLBACK and failed_probes >= _PROBES_OF_A_FILE
         is_spared = pages.holds_back(now) and (is_probe or not is_at_fault)
         if is_spared and request.meta.get("retry_times"):
             request.meta["retry_times"] -= 1

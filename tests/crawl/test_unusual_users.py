@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
+from scrapy.core.scheduler import Scheduler
 from scrapy.http import HtmlResponse
 from twisted.internet.defer import AlreadyCalledError
 
@@ -124,23 +125,45 @@ async def test_a_closing_crawl_does_not_hammer_a_failing_robots_txt(site):
 
 
 @ensureDeferred
-async def test_media_files_that_always_answer_429_cost_no_page(site, caplog):
-    files = [f"/file{number}" for number in range(3)]
-    web = site(RULES, dict.fromkeys(files, 429))
+async def test_a_media_file_that_always_answers_429_costs_no_page(site, caplog):
+    web = site(RULES, {"/file": 429})
 
     async def plan():
-        yield {"file_urls": [web.url(path) for path in files]}
+        yield {"file_urls": [web.url("/file")]}
         await until(lambda: web.pages)
         await asyncio.sleep(0.05)
-        for url in web.urls(40):
+        for url in web.urls(80):
             yield url
 
     spider = await short_crawl(
-        plan, **FILES, RFC9309_MAX_BACKOFF=0.2, RFC9309_HOLD_TIMEOUT=1, CONCURRENT_REQUESTS=4
+        plan, **FILES, RFC9309_MAX_BACKOFF=0.1, RFC9309_HOLD_TIMEOUT=1, CONCURRENT_REQUESTS=4
     )
-    assert (len(spider.responses), spider.errors) == (40, [])
+    assert (len(spider.responses), spider.errors) == (80, [])
     assert spider.stats["finish_reason"] == "finished"
     caplog.clear()  # of the files pipeline's tracebacks
+
+
+@ensureDeferred
+async def test_a_rate_limiter_costs_no_media_file(site):
+    web = site(RULES, page=in_turn(*["file", "file", "file", *[429] * 11] * 10, "file"))
+    plan = [{"file_urls": web.urls(20)}]
+    spider = await short_crawl(plan, **FILES, RFC9309_MAX_BACKOFF=0.02)
+    assert spider.stats["file_count"] == 20
+
+
+@ensureDeferred
+async def test_a_subclass_of_scrapys_scheduler_gets_what_its_queue_holds(site):
+    class Numbering(Scheduler):
+        def next_request(self):
+            if not self.has_pending_requests():
+                return None
+            request = super().next_request()
+            request.meta["left"] = len(self)
+            return request
+
+    web = site(paced(0.1))
+    spider = await short_crawl(web.urls(6), SCHEDULER=Numbering, CONCURRENT_REQUESTS=1)
+    assert len(spider.responses) == 6
 
 
 @ensureDeferred

@@ -9,6 +9,7 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue
 
 from scrapy_rfc9309.crawl.agents import Agents
 from scrapy_rfc9309.crawl.private.components import first_in
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.waiting.queues import Queues
 
 
@@ -20,6 +21,7 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         DownloaderAwarePriorityQueue.__init__(self, *arguments, **named)
         Queues.__init__(self, Agents(self.crawler))
+        self._engine = Engine(self.crawler)  # busy slots are stepped over in any case
         for key, queue in self.pqueues.items():
             self._set_length(key, len(queue))
             self._open(key)

@@ -73,6 +73,8 @@ class Queues(ABC):
         self._asleep: set[str] = set()
         self._kept: set[str] = set()  # asleep until a resume
         self._out: dict[Request, str] = {}
+        self._busy: Counter[str] = Counter()  # the slots of those
+        self._looks = 0  # since those were counted, which thousands of downloads make slow
         self.waiting: dict[str, Waiting] = {}  # until the queue is empty or its origin is open
         self._lengths: dict[str, int] = {}  # as last seen, if the queues are shared
         self.total = self.count_waiting = 0
@@ -129,8 +131,8 @@ class Queues(ABC):
                 return None
             slot = self._awake[key]
             if (request := self._take(key)) is not None:
-                if self._driver:
-                    self._out[request] = slot
+                self._out[request] = slot
+                self._busy[slot] += 1
                 return request
         if self._driver:
             self._engine.wake()
@@ -148,13 +150,14 @@ class Queues(ABC):
 
     def _least_busy(self, only_idle: bool) -> str | None:
         """Few slots can be busy, so the search ends soon however many queues there are."""
-        is_choice = only_idle or len(self._awake) > 1
-        if len(self._out) > (0 if is_choice else PORTION):
+        is_choice, self._looks = only_idle or len(self._awake) > 1, self._looks + 1
+        if self._out and self._looks > len(self._out) // 100 + (0 if is_choice else PORTION):
             downloading = self._engine.downloading
             self._out = {out: slot for out, slot in self._out.items() if out in downloading}
+            self._busy, self._looks = Counter(self._out.values()), 0
         if not is_choice:
             return next(iter(self._awake), None)
-        busy, best, least = Counter(self._out.values()), None, 1 if only_idle else math.inf
+        busy, best, least = self._busy, None, 1 if only_idle else math.inf
         for seen, (key, slot) in enumerate(self._awake.items()):
             if busy[slot] < least:
                 best, least = key, busy[slot]

@@ -36,15 +36,16 @@ class Wrapped:
         is_scrapys = Scheduler in cls.__mro__  # `isinstance` says yes to any scheduler
         self.disk: Any = getattr(scheduler, "dqs", None) if is_scrapys else None
         own = (scheduler.mqs, self.disk) if is_scrapys and hasattr(scheduler, "mqs") else ()
-        self.priority_queues = [one for one in own if isinstance(one, OriginPriorityQueue)]
-        # A subclass may store its requests elsewhere, or save them as it closes.
+        ours = [one for one in own if isinstance(one, OriginPriorityQueue)]
+        # A subclass may count on a queue to give what it holds, or save that as it closes.
+        self.priority_queues = ours if ours and cls.next_request is Scheduler.next_request else []
         self.is_plain = is_scrapys and all(
             getattr(cls, name) is getattr(Scheduler, name) for name in ("next_request", "close")
         )
         # Scrapy Cloud gives every job a JOBDIR, and throws it away.
         has_jobdir = self.disk is not None and "SHUB_JOBKEY" not in os.environ
         self.can_resume = bool(scheduler.persist) if self.is_redis else has_jobdir
-        is_safe = self.is_plain or self.priority_queues or self.is_redis
+        is_safe = self.is_plain or ours or self.is_redis
         self.look_ahead = _LOOK_AHEAD_OF_SCRAPYS if is_safe else _LOOK_AHEAD
         # A subclass that overrides `enqueue_request` has to say so again.
         said = {"enqueue_request", f"supports_{_SKIP_ONCE}"}
