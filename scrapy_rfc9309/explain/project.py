@@ -126,11 +126,12 @@ class Project:
         """As in a crawl, a store that fails lifts no rule."""
         with self.doing_without_store(), self.store() as store:
             self._last_stored_sites = StoredSites(store, self.spider)
+            self._has_warned = False
         return self._last_stored_sites
 
     @contextmanager
     def doing_without_store(self) -> Iterator[None]:
-        """Go on if there is no store. If there is one that fails, say so, once."""
+        """Go on if there is no store. If there is one that fails, say so once for each outage."""
         try:
             yield
         except (Problem, NoStore):

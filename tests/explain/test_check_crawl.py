@@ -148,6 +148,11 @@ def test_a_store_that_fails_is_named_once_and_one_not_yet_made_is_not(
         assert (result.status, "site rules" in warning) == (0, True)
 
 
+def test_a_command_that_needs_the_store_only_complains(cli, site, tmp_path):
+    (tmp_path / "damaged.db").write_text("no database" * 100)
+    assert "damaged.db" in cli("refresh", site(RULES).origin, "--store", "damaged.db").complaint
+
+
 def test_a_store_that_fails_during_a_command_lifts_no_block(cli, redis_server, capsys):
     assert cli("site", "block", "shop.example", "--store", redis_server.url).status == 0
     project = Project(redis_server.url)
@@ -156,6 +161,16 @@ def test_a_store_that_fails_during_a_command_lifts_no_block(cli, redis_server, c
     project.reread_sites()
     assert project.blocks("https://shop.example")
     assert redis_server.url in capsys.readouterr().err
+
+    # `serve` may outlast several outages.
+    redis_server.start()
+    assert cli("site", "block", "news.example", "--store", redis_server.url).status == 0
+    project.reread_sites()
+    assert project.blocks("https://news.example")
+    redis_server.stop()
+    project.reread_sites()
+    assert project.blocks("https://news.example")
+    assert len(capsys.readouterr().err.splitlines()) == 1
 
 
 def test_a_tdmrep_that_could_not_be_read_is_named(cli, site):

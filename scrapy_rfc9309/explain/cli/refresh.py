@@ -37,8 +37,8 @@ def command(origin: str, agent: str | None, project: Project, as_json: bool) -> 
     from scrapy_rfc9309.explain import live
 
     named = inputs.origins_of(origin)
-    origins = [one for one in named if not project.blocks(one)] or named  # then it says why not
     with project.store(create=True) as store:
+        origins = [one for one in named if not project.blocks(one)] or named  # then it says why not
         asks = []
         for one in origins:
             on_record = project.agents_to_refresh(store.records(one)).values()
