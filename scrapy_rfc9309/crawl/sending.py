@@ -31,7 +31,7 @@ from scrapy_rfc9309.robots import product_token
 
 _MOST_FETCHES = 2000
 _OTHER_FILES = 64  # logs, queues, feeds and the store
-# A page that failed as the probe goes behind all others, in case the fault is its own.
+# A page that fails twice, or as the probe, goes behind all others, in case the fault is its own.
 _TO_THE_BACK = 1_000_000
 _SET_BACK_KEY = "_rfc9309_set_back"
 _PROBES_OF_A_FILE = 8  # with fewer, a rate limiter costs files that it would have served
@@ -136,11 +136,12 @@ class Sending:
                 self._to_retry.add(request)
         # A media file cannot go behind the pages, so it would pause the site again and again.
         failed_probes = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
-        is_at_fault = request.callback is NO_CALLBACK and failed_probes >= _PROBES_OF_A_FILE
-        is_spared = pages.holds_back(now) and (is_probe or not is_at_fault)
-        if is_spared and request.meta.get("retry_times"):
+        is_file = request.callback is NO_CALLBACK
+        is_at_fault = is_file and failed_probes >= _PROBES_OF_A_FILE and not is_probe
+        is_spared = pages.holds_back(now) and not is_at_fault and request.meta.get("retry_times")
+        if is_spared:
             request.meta["retry_times"] -= 1
-        if is_probe:
+        if is_probe or (is_spared and not is_file):
             request.priority -= _TO_THE_BACK
             request.meta[_SET_BACK_KEY] = request.meta.get(_SET_BACK_KEY, 0) + _TO_THE_BACK
 
@@ -156,7 +157,7 @@ class Sending:
 
 
 def restore_priority(request: Request) -> None:
-    """Before a callback or errback sees a page that has failed as the probe."""
+    """Before a callback or errback sees a page that was sent to the back."""
     request.priority += request.meta.pop(_SET_BACK_KEY, 0)
 
 

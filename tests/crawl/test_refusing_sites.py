@@ -90,7 +90,8 @@ async def test_a_short_refusal_loses_no_page(site, answer):
 @ensureDeferred
 async def test_a_refused_page_does_not_use_up_its_retries(site, answer, count):
     # More failed probes than all the pages have retries.
-    web = site(RULES, page=in_turn(*[answer] * (4 * count + 2), "page"))
+    robots = reply(200, RULES, delay=0.3)  # so that all are queued before the first is retried
+    web = site(robots, page=in_turn(*[answer] * (4 * count + 2), "page"))
     spider = await short_crawl(web.urls(count), RFC9309_MAX_BACKOFF=0.02)
     assert (served(spider), spider.failures) == (sorted(web.urls(count)), [])
 

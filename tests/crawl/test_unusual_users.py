@@ -88,6 +88,29 @@ async def test_cancelled_downloads_take_no_turns(site):
     assert web.pages[-1] == "/last"
 
 
+@ensureDeferred
+async def test_a_download_that_is_cancelled_just_before_the_wire_lets_the_crawl_end(site):
+    web, passed = site(paced(1.5)), []
+
+    class Slow:
+        async def process_request(self, request):
+            if "/page" in request.url:
+                await asyncio.sleep(1)  # which costs it the turn
+                passed.append(request)
+
+    class Impatient(Recorder):
+        async def parse(self, response):
+            downloads = map(self.crawler.engine.download_async, map(Request, web.urls(2)))
+            tasks = [asyncio.ensure_future(download) for download in downloads]
+            await until(lambda: len(passed) == 2)
+            await asyncio.sleep(0.05)
+            for task in tasks:
+                task.cancel()
+
+    spider = await short_crawl([web.url("/first")], Impatient, DOWNLOADER_MIDDLEWARES={Slow: 543})
+    assert spider.stats["finish_reason"] == "finished"
+
+
 @pytest.mark.parametrize("later", [0, 0.3])
 @ensureDeferred
 async def test_a_spider_can_log_out_of_a_paced_site_as_it_closes(site, later):
@@ -141,6 +164,16 @@ async def test_a_media_file_that_always_answers_429_costs_no_page(site, caplog):
     assert (len(spider.responses), spider.errors) == (80, [])
     assert spider.stats["finish_reason"] == "finished"
     caplog.clear()  # of the files pipeline's tracebacks
+
+
+@ensureDeferred
+async def test_an_urgent_page_that_always_answers_429_pauses_the_others_only_twice(site):
+    web = site(RULES, {"/never": 429}, page=reply(200, "page", delay=0.01))
+    plan = [Request(web.url("/never"), priority=1000), *web.urls(60)]
+    settings = {"RFC9309_MAX_BACKOFF": 0.1, "RFC9309_HOLD_TIMEOUT": 0.5, "CONCURRENT_REQUESTS": 4}
+    await short_crawl(plan, **settings, **ONE_AT_A_TIME)
+    served = [index for index, path in enumerate(web.pages) if path != "/never"]
+    assert web.pages[: served[45]].count("/never") <= 2
 
 
 @ensureDeferred

@@ -170,13 +170,19 @@ class Engine:
     @contextmanager
     def uncounted(self, request: Request) -> Iterator[None]:
         """Have a request in a middleware give up its download slot for a while."""
-        self._engine.downloader.active.discard(request)
+        self._own_active().discard(request)
         self.discount_size(request)
         self.wake()
         try:
             yield
         finally:
-            self._engine.downloader.active.add(request)
+            if self.is_under_way(request):  # a cancelled one would keep its slot for good
+                self._own_active().add(request)
+
+    def _own_active(self) -> _Active:
+        if not isinstance(active := self._engine.downloader.active, _Active):
+            active = self._engine.downloader.active = _Active(active)
+        return active
 
     def discount_size(self, request: Request) -> None:
         """Scrapy 2.20 sets memory aside for each response to come, and stops when it runs out."""
@@ -249,11 +255,10 @@ class Engine:
 
     async def download(self, request: Request) -> Response:
         """Download a request of our own, beside CONCURRENT_REQUESTS. May raise Abandoned."""
-        downloader, key = self._engine.downloader, request.meta[FETCH_KEY]
+        key = request.meta[FETCH_KEY]
         self.pool_size(request)
         add_look_up_threads(self.crawler.settings, len(self._downloads) + 1)
-        if not isinstance(downloader.active, _Active):
-            downloader.active = _Active(downloader.active)
+        self._own_active()
         get = self._download_past_engine if self._is_unobtrusive else self._engine.download_async
         download = self._downloads[key] = deferred_from_coro(get(request))
         try:
