@@ -28,6 +28,7 @@ from scrapy_rfc9309.usage.tdmrep import TdmRep
 logger = logging.getLogger("scrapy_rfc9309")
 
 _FIRST_POLL, _LONGEST_POLL = 0.1, 1.0
+_PAUSE_WHILE_CLOSING = 5.0
 
 
 @dataclass(slots=True, eq=False)
@@ -101,11 +102,12 @@ class Loader:
             if not found.may_fetch or load.is_unwanted:
                 return None
             fetch, body = await self._fetch(load)
-            if not fetch.good and load.is_unwanted:
+            if not fetch.good and (load.is_unwanted or self._engine.closing):
+                retry_at = time.monotonic() + _PAUSE_WHILE_CLOSING
+                while not load.is_unwanted and time.monotonic() < retry_at:
+                    await sleep(_FIRST_POLL)  # or those who still wait would ask again at once
                 raise Abandoned
             record = record_after(name, record, fetch)
-            if not fetch.good and self._engine.closing:  # which may be the cause, so none is stored
-                return FileArrived(get, record, as_of=fetch.at)
             if get.name == "robots.txt":
                 self._store.add_fetch(name, fetch, body)
             elif fetch.good or record.last_good is None:  # else the stored copy stays as it is
