@@ -122,8 +122,8 @@ class Skips:
         if skipped := self._engine.stats.get_value("robotstxt/skipped_at_close"):
             logger.warning(
                 "%d request(s) were still waiting when the crawl closed, and are recorded as "
-                "skipped, because the scheduler is not known to keep them. With JOBDIR, Scrapy's "
-                "keeps those that can be serialised.",
+                "skipped, as nothing is known to keep them. A JOBDIR keeps all but media files and "
+                "requests that cannot be serialised.",
                 skipped,
                 extra=extra,
             )
