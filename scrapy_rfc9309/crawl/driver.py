@@ -81,10 +81,12 @@ class Driver:
                 self.receive(origin, m.RefusalShared(self.refusals[name]))
         self._recent[name] = origin
         if len(self._recent) > self._cache_size:
-            _, oldest = self._recent.popitem(last=False)
-            if oldest.is_in_use(time.time()):
-                self._in_use.add(oldest)
+            self._keep_if_in_use(self._recent.popitem(last=False)[1])
         return origin
+
+    def _keep_if_in_use(self, origin: Origin) -> None:
+        if origin.name not in self._recent and origin.is_in_use(time.time()):
+            self._in_use.add(origin)
 
     def ask_of(self, request: Request, agent: str | None = None, **stage: Any) -> Ask | None:
         """None for a request that is not ours to check. Raises ValueError for a hopeless URL."""
@@ -135,6 +137,7 @@ class Driver:
         for action in origin.receive(event, time.time()):
             with own_faults():  # the actions after it may be the end of a wait
                 self._carry_out(origin, action)
+        self._keep_if_in_use(origin)
 
     def _carry_out(self, origin: Origin, action: m.Action) -> None:
         match action:

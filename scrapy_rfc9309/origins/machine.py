@@ -103,8 +103,7 @@ class Origin:
         """Whether forgetting it would lose a gap, a pause or an outage's back-off."""
         turn = self.turn
         for files in self._files.values():
-            is_stopped = files.snapshot.basis == "stopped" and files.robots.is_current(now)
-            if is_stopped or files.robots.is_coming:
+            if files.snapshot.basis == "stopped" and files.robots.is_current(now):
                 return True
         return turn.state != "free" or turn.due(turn.gap, now) > now or self.pages.holds_back(now)
 

@@ -106,7 +106,7 @@ def as_it_counts(before: Record | None, fetch: Fetch) -> Fetch:
     if before and _outlives_challenge(before, fetch):
         error = f"a challenge by {fetch.challenge} (HTTP {fetch.status})"
         return replace(fetch, outcome="unreachable", error=error, version=None, size=None)
-    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.challenge else fetch
+    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.challenge and fetch.good else fetch
 
 
 def _outlives_challenge(record: Record, fetch: Fetch) -> bool:

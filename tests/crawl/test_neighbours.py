@@ -181,7 +181,7 @@ def test_two_processes_share_one_new_sqlite_file(site, worker, sqlite_url):
     ]
     assert all("robotstxt/store/error_count" not in run.finish().stats for run in workers)
     assert [len(web.hits) for web in sites] == [1] * 10
-    assert [(used.requests, used.skips) for used in open_store(sqlite_url).usage()] == [(2, 2)] * 10
+    assert [(used.requests, used.skips) for used in open_store(sqlite_url).usage()] == [(0, 2)] * 10
 
 
 @pytest.mark.parametrize(
