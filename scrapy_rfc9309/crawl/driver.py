@@ -124,17 +124,18 @@ class Driver:
 
     def status(self, ask: Ask) -> Status:
         """For a request that is next in line. If it may go and is not queued, it has the turn."""
-        origin = ask.origin
-        status = origin.status(ask, time.time())
+        # One moment for all three, or it could come to wait for what nothing has started.
+        origin, now = ask.origin, time.time()
+        status = origin.status(ask, now)
         if isinstance(status, Wait) or self._rules.is_dry_run:
-            self.receive(origin, m.NextInLine(ask))
-            status = origin.status(ask, time.time())
+            self.receive(origin, m.NextInLine(ask), now)
+            status = origin.status(ask, now)
         if isinstance(status, Go) and status.takes_turn and not ask.is_queued:
             self.under_way.take_turn(ask)
         return status
 
-    def receive(self, origin: Origin, event: m.Event) -> None:
-        for action in origin.receive(event, time.time()):
+    def receive(self, origin: Origin, event: m.Event, now: float | None = None) -> None:
+        for action in origin.receive(event, now or time.time()):
             with own_faults():  # the actions after it may be the end of a wait
                 self._carry_out(origin, action)
         self._keep_if_in_use(origin)

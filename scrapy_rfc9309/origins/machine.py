@@ -277,7 +277,8 @@ class Origin:
                 turn.holder, turn.is_on_wire = ask.request, ask.is_sending
                 return []
             case m.TurnClaimed(is_granted, seconds):
-                turn.state, turn.not_before = "ours" if is_granted else "free", now + seconds
+                turn.state = "ours" if is_granted else "free"
+                turn.not_before = now + seconds if seconds else 0.0
                 return [Wake()]
             case m.TurnUnused(is_spent):
                 if turn.holder is not None and not is_spent:

@@ -1,7 +1,10 @@
 """A paced site's turns, when its delay changes and when several crawls want them."""
 
 import json
+import time
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pytest_twisted import ensureDeferred
@@ -51,3 +54,14 @@ async def test_two_crawlers_in_one_process_share_the_turns(site, store_url):
     assert min(web.gaps) >= 0.15
     first_half = [path[1] for path in web.pages[:10]]
     assert min(map(first_half.count, "ab")) >= 2, web.pages
+
+
+@ensureDeferred
+async def test_a_gap_that_ends_while_a_request_asks_leaves_it_no_long_wait(site, monkeypatch):
+    looks = count()
+    slow_clock = SimpleNamespace(time=lambda: time.time() + next(looks) * 0.004)
+    monkeypatch.setattr("scrapy_rfc9309.crawl.driver.time", slow_clock)
+    monkeypatch.setattr("scrapy_rfc9309.origins.machine.RECHECK", 3600)
+    for gap in (0.02, 0.024, 0.028, 0.032):
+        web = site(f"{RULES}Crawl-delay: {gap}")
+        assert len((await short_crawl(web.urls(10))).responses) == 10
