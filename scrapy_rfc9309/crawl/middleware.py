@@ -41,20 +41,18 @@ class RobotsTxtMiddleware:
         parts, driver = self._parts, self._parts.driver
         if not parts.is_ready:
             await parts.get_ready()
-        scheduler = (
-            parts.scheduler if parts.scheduler and parts.scheduler.hands_on(request) else None
-        )
-        if not scheduler:
+        is_scheduled = parts.scheduler is not None and parts.scheduler.hands_on(request)
+        if not is_scheduled:
             note_direct(request)
             driver.under_way.sent_back.discard(request)
-        is_awaited = not scheduler and driver.under_way.enter(request)
+        is_awaited = not is_scheduled and driver.under_way.enter(request)
         if ask := driver.ask_of(request):
             status = driver.status(ask)
             if isinstance(status, Wait):
-                stay = self._stay(ask, is_scheduled=bool(scheduler), is_awaited=is_awaited)
+                stay = self._stay(ask, is_scheduled=is_scheduled, is_awaited=is_awaited)
                 ask.is_direct = stay == "row"
                 status = await parts.lobby.wait(ask, status, stay)
-            if scheduler and isinstance(status, Wait):
+            if is_scheduled and isinstance(status, Wait):
                 driver.under_way.leave(request)
                 driver.under_way.sent_back.add(request)
                 return request

@@ -27,8 +27,8 @@ _HTML = re.compile(
 )
 _AGENT_KEY = re.compile(r"user[- ]?agent *:", _ANY_CASE)
 _RULE_KEY = re.compile(r"allow *:", _ANY_CASE)
-# One by one and in one case, these are found many times as fast.
-_LOWER_CASE_KEYS = re.compile(_AGENT_KEY.pattern), re.compile(_RULE_KEY.pattern)
+# Either key, backwards: a pattern that begins with a fixed character is found many times as fast.
+_REVERSED_KEY = re.compile(r": *(?:wolla|tnega[- ]?resu)", _ANY_CASE)
 _AGENT_ANYWHERE = re.compile(r"user[- ]?agent *: *([\w*-]+)", _ANY_CASE)
 _MORE_THAN_A_COMMENT = re.compile(rf"\n[{BLANKS}]*[^{BLANKS}#\n]")
 
@@ -69,8 +69,7 @@ def _br_by_record(text: str) -> re.Match[str] | None:
 
 
 def _may_hold_record(text: str) -> bool:
-    lower = text.lower()
-    return any(key.search(lower) for key in _LOWER_CASE_KEYS)
+    return _REVERSED_KEY.search(text[::-1]) is not None
 
 
 def _all_on_one_line(source: Source) -> Oddity | None:

@@ -19,6 +19,7 @@ class SqliteFile:
     def __init__(self, path: Path | None) -> None:
         """Without a path, a temporary database that is gone once it is closed."""
         self._path = path
+        self._log = path and _beside(path, "-wal")
         self._resources = ExitStack()
         uri = self._uri(path) if path else ""
         self.db = self._resources.enter_context(closing(_connect(uri)))
@@ -71,7 +72,7 @@ class SqliteFile:
         checkpoints take no write lock, so they are off, and a second connection holds it here.
         """
         with suppress(OSError, sqlite3.Error):  # the next write tries again
-            if self._path and _beside(self._path, "-wal").stat().st_size > _CHECKPOINT_BYTES:
+            if self._path and self._log and self._log.stat().st_size > _CHECKPOINT_BYTES:
                 with closing(_connect(self._path.as_uri())) as guard:
                     guard.execute("BEGIN IMMEDIATE")
                     self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

@@ -16,11 +16,11 @@ _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 _LONGEST = 2.0**31  # RFC 9111 1.2.2
 _LONGEST_PRICE = 60
 # The header by which a CDN marks a challenge, its values, and who that is.
-_CHALLENGES = (
-    (b"cf-mitigated", (b"challenge",), "Cloudflare"),
-    (b"x-amzn-waf-action", (b"challenge", b"captcha"), "AWS WAF"),
-    (b"x-vercel-mitigated", (b"challenge",), "Vercel"),
-)
+_CHALLENGES = {
+    b"cf-mitigated": ((b"challenge",), "Cloudflare"),
+    b"x-amzn-waf-action": ((b"challenge", b"captcha"), "AWS WAF"),
+    b"x-vercel-mitigated": ((b"challenge",), "Vercel"),
+}
 
 
 def header(headers: Headers, name: bytes) -> str:
@@ -75,8 +75,9 @@ def retry_after(headers: Headers, now: float) -> float | None:
 
 def challenge_in(response: Response) -> str | None:
     """Who has put a challenge in the place of what was asked for."""
-    for name, values, sender in _CHALLENGES:
-        if name in response.headers and (response.headers[name] or b"").strip().lower() in values:
+    for name in sorted(_CHALLENGES.keys() & map(bytes.lower, response.headers)):
+        values, sender = _CHALLENGES[name]
+        if (response.headers[name] or b"").strip().lower() in values:
             return sender
     return None
 

@@ -8,6 +8,7 @@ from w3lib.encoding import html_to_unicode
 from w3lib.html import get_meta_refresh
 
 _STARTS_WITH_TAG = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_PRE = re.compile("<pre", re.IGNORECASE)
 _USER_AGENT_LINE = re.compile(r"[\r\n][ \t]*user-agent[ \t]*:|^user-agent:", re.IGNORECASE)
 # As in Scrapy: a later refresh is a page that reloads itself, and only a page's start is searched.
 _LONGEST_REFRESH_DELAY = 100
@@ -38,7 +39,7 @@ def refresh_target(page: str, url: str) -> str | None:
 
 def preformatted_text(page: str) -> bytes | None:
     """The file in a page that is one `<pre>` and nothing else, as browsers show text."""
-    if "<pre" not in page.lower():
+    if not _PRE.search(page):
         return None
     body = Selector(page, type="html").xpath("//body[count(.//pre) = 1]")
     outside = ".//text()[normalize-space()][not(ancestor::pre|ancestor::script|ancestor::style)]"

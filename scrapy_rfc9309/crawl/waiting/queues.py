@@ -151,8 +151,7 @@ class Queues(ABC):
     def _least_busy(self, only_idle: bool) -> str | None:
         """Few slots can be busy, so the search ends soon however many queues there are."""
         is_choice, self._looks = only_idle or len(self._awake) > 1, self._looks + 1
-        is_one_queue = bool(self._awake) and not is_choice
-        if self._out and self._looks > len(self._out) // 100 + (PORTION if is_one_queue else 0):
+        if self._out and self._looks > len(self._out) // 100 + (0 if is_choice else PORTION):
             downloading = self._engine.downloading
             self._out = {out: slot for out, slot in self._out.items() if out in downloading}
             self._busy, self._looks = Counter(self._out.values()), 0

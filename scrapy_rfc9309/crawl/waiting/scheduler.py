@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -35,6 +36,7 @@ logger = logging.getLogger("scrapy_rfc9309")
 _START_URLS_INTERVAL = 0.2
 # A start URL is gone from its list in Redis, so without a persistent queue a kill loses it.
 _START_URLS_AHEAD = 200
+_COUNT_WAITING = attrgetter("count_waiting")
 
 
 class WaitingScheduler(BaseScheduler):
@@ -65,6 +67,8 @@ class WaitingScheduler(BaseScheduler):
         # What the engine got from us, and whether it has reached the middleware.
         self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
         self._is_backing_off = False
+        needs = "redis_key", "schedule_next_requests"
+        self._has_redis_spider = all(hasattr(engine.crawler.spider, name) for name in needs)
         self._start_urls_at, self.left_at_close = 0.0, 0
         self.shared_queue: str = wrapped.scheduler.queue.key if wrapped.is_redis else ""
         if self._redis:
@@ -95,7 +99,7 @@ class WaitingScheduler(BaseScheduler):
             request = self._pop_new()
         if request is not None:
             self._handed_out[request] = False
-        elif hasattr(self._engine.crawler.spider, "redis_key"):
+        elif self._has_redis_spider:
             self._ask_for_start_urls()
         return request
 
@@ -146,8 +150,6 @@ class WaitingScheduler(BaseScheduler):
         Its `spider_idle` is left alone, since users make that close the crawl.
         """
         spider: Any = self._engine.crawler.spider
-        if not hasattr(spider, "schedule_next_requests"):
-            return
         waiting, wrapped = self.count_waiting(), self._wrapped
         if time.monotonic() < self._start_urls_at or not (waiting or self._lobby):
             return
@@ -183,8 +185,11 @@ class WaitingScheduler(BaseScheduler):
     def waiting(self) -> Iterator[Waiting]:
         return (waiting for one in self._all for waiting in one.waiting.values())
 
-    def count_waiting(self, *, with_kept: bool = True) -> int:
-        return sum(one.count_waiting - (0 if with_kept else one.count_kept) for one in self._all)
+    def count_waiting(self) -> int:
+        return sum(map(_COUNT_WAITING, self._all))
+
+    def count_kept(self) -> int:
+        return sum(one.count_kept for one in self._all)
 
     def has_handed_out(self, request: Request) -> bool:
         return request in self._handed_out

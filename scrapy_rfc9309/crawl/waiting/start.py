@@ -34,11 +34,11 @@ class StartMiddleware:
             async for step in start:
                 yield step
                 scheduler = parts.scheduler if parts else None
-                if not (parts and scheduler) or scheduler.count_waiting() < most:
+                if parts is None or scheduler is None or scheduler.count_waiting() < most:
                     continue
                 if self._is_lazy or limit is not None:
                     parts.notices.backing_off(most)
-                    while scheduler.count_waiting(with_kept=False) >= most:
+                    while scheduler.count_waiting() - scheduler.count_kept() >= most:
                         if parts.engine.closing:
                             return
                         await sleep(_POLL)
