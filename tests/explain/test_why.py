@@ -288,3 +288,9 @@ def test_names_the_address_that_robots_txt_redirected_to(why, past):
     assert f"That file came from a redirect to {elsewhere}" in why(f"{SHOP}/private/a").out
     assert f"That result came from a redirect to {elsewhere}" in why(f"{SHOP}/a").out
     assert "redirect" not in why(f"{SHOP}/open").out
+
+
+def test_says_a_hold_once(why, stored, past):
+    past.fetched(SHOP, RULES, ago=60)
+    assert stored("site", "hold", SHOP, "--for", "1h").status == 0
+    assert why(f"{SHOP}/a").out.count("holds its requests") == 1

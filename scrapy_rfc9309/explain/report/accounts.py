@@ -75,12 +75,9 @@ def closing_remarks(found: Explanation) -> list[str]:
         return _of_the_past(found, found.stored) if found.stored else []
     decisions = [one.skip.decision for one in found.skips]
     decisions += [found.stored.decision] if found.stored else []
-    said_already = standing.basis == "site_rule" and all(
-        d.site == standing.notes.site for d in decisions
-    )
-    remarks = (
-        [*standing.troubles] if said_already else standing.remarks(dry_run=bool(found.dry_runs))
-    )
+    if decisions and all(decision.site == standing.notes.site for decision in decisions):
+        standing = replace(standing, notes=replace(standing.notes, site=None))  # it has been said
+    remarks = standing.remarks(dry_run=bool(found.dry_runs))
     remarks += [words.sentence(f"right now {waiting_in_words(*pair)}") for pair in found.waiting]
     if found.stored and found.other_crawlers:
         others = ", ".join(map(words.crawler_name, found.other_crawlers))
