@@ -103,8 +103,8 @@ class Parts:
         self._ready = Latch()
         self._ticker.start(_TICK, now=False)
         engine.open()
-        if signer := self.signer:  # first, so that it runs last, after every wait
-            engine.around_sending(lambda download, request: signer.send(request, download))
+        if self.signer:  # first, so that it runs last, after every wait
+            engine.around_sending(self.signer.send)
         engine.around_sending(self.sending.send)
         with own_faults():
             await self._read_refusals()

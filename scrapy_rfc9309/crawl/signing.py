@@ -3,7 +3,6 @@
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -12,6 +11,7 @@ from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_rfc9309.crawl.config import KEY_EXPECTED, Config
+from scrapy_rfc9309.crawl.private.engine import Download
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.signatures import NONCE_SIZE, REQUEST_TAG, Key, sign_request
@@ -63,9 +63,7 @@ class Signer:
         if "cached" not in response.flags and (origin := _origin_asked(request)):
             self._note_unsigned(origin, "a middleware answered them without Scrapy's downloader")
 
-    async def send(
-        self, request: Request, download: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
+    async def send(self, download: Download, request: Request) -> Response:
         """The request is signed only for the download, so no redirect, retry or cache sees that."""
         is_signed = b"Signature" in request.headers
         if is_signed and _OUR_TAG in (request.headers.get(b"Signature-Input") or b""):

@@ -1,9 +1,8 @@
 """The crawl's driver and state machines, for commands: no scheduler, no skips, no long waits."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -15,7 +14,7 @@ from scrapy_rfc9309.crawl import proof
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.exceptions import refusal_for
 from scrapy_rfc9309.crawl.loop import Latch, spawn
-from scrapy_rfc9309.crawl.private.engine import Download, Engine
+from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.sending import Recalled, Sending
 from scrapy_rfc9309.crawl.signing import Signer
 from scrapy_rfc9309.crawl.store_link import StoreLink
@@ -57,7 +56,9 @@ class Crawl:
         self._ticker, self._sites_read_at = create_looping_call(self._tick), time.monotonic()
 
     async def open(self) -> None:
-        self.engine.around_sending(self._send)
+        if self._signer:
+            self.engine.around_sending(self._signer.send)
+        self.engine.around_sending(self._sending.send)
         await self._read_refusals()
         self._ticker.start(_TICK, now=False)
 
@@ -133,11 +134,6 @@ class Crawl:
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         self.driver.under_way.leave(request)
         return request if isinstance(exception, Recalled) else None
-
-    def _send(self, download: Download, request: Request) -> Awaitable[Response]:
-        if self._signer:
-            download = partial(self._signer.send, download=download)
-        return self._sending.send(download, request)
 
 
 class Unsent(IgnoreRequest):
