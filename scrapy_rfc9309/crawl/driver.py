@@ -48,7 +48,7 @@ class Driver:
         self.activity = Activity()
         self.loader = Loader(engine, config, store)
         self.under_way = UnderWay(engine, self.receive)
-        self._store, self._rule_for, self._tell = store, rule_for, tell
+        self._engine, self._store, self._rule_for, self._tell = engine, store, rule_for, tell
         self._agents, self._spelling = Agents(crawler), WireSpelling(crawler.settings)
         self._http_cache = HttpCache(crawler)
         self._rules = Rules(
@@ -192,6 +192,11 @@ class Driver:
         if refusal.state == "over":
             del self.refusals[refusal.origin]
         return True
+
+    @property
+    def keeps_last_slot(self) -> bool:
+        """While origins wait, or sites that hang could take every slot before they are due."""
+        return bool(self._sleepers) and self._engine.is_at_last_slot
 
     def sleep(self, origin: Origin, until: float, wake: Callable[[], None]) -> None:
         """Call `wake` once: at that time, or when the origin changes, or a little too early."""

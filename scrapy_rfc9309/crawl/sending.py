@@ -18,6 +18,7 @@ from scrapy_rfc9309.crawl import proof
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
+from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
 from scrapy_rfc9309.crawl.loop import Places, own_faults
 from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
@@ -34,7 +35,7 @@ _OTHER_FILES = 64  # logs, queues, feeds and the store
 # A page that fails twice, or as the probe, goes behind all others, in case the fault is its own.
 _TO_THE_BACK = 1_000_000
 _SET_BACK_KEY = "_rfc9309_set_back"
-_PROBES_OF_A_FILE = 8  # with fewer, a rate limiter costs files that it would have served
+_MOST_SET_BACKS = 8  # with fewer, a rate limiter costs files that it would have served
 
 
 class Recalled(IgnoreRequest):
@@ -99,6 +100,9 @@ class Sending:
             response = await download(request)
             reply = reply_of(response)
             return response
+        except Exception as error:
+            reply = SERVED if is_cut_by_crawl(error) else reply
+            raise
         finally:
             self.pages_on_wire -= is_page
             if ask or reply is not SERVED or not origin.pages.is_serving:
@@ -134,14 +138,13 @@ class Sending:
             keep_out_of_http_cache(request)
             if reply.status not in self._retried:
                 self._to_retry.add(request)
-        # A media file cannot go behind the pages, so it would pause the site again and again.
-        failed_probes = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
-        is_file = request.callback is NO_CALLBACK
-        is_at_fault = is_file and failed_probes >= _PROBES_OF_A_FILE and not is_probe
+        # A short queue has no back, so one bad page would pause the site again and again.
+        set_backs = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
+        is_at_fault = set_backs >= _MOST_SET_BACKS and not is_probe
         is_spared = pages.holds_back(now) and not is_at_fault and request.meta.get("retry_times")
         if is_spared:
             request.meta["retry_times"] -= 1
-        if is_probe or (is_spared and not is_file):
+        if is_probe or (is_spared and request.callback is not NO_CALLBACK):
             request.priority -= _TO_THE_BACK
             request.meta[_SET_BACK_KEY] = request.meta.get(_SET_BACK_KEY, 0) + _TO_THE_BACK
 

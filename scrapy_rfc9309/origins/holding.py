@@ -1,6 +1,6 @@
 """How long requests are held for an origin that is stopped or refusing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scrapy_rfc9309.origins.record import DAY, MINUTE, Record
 
@@ -13,6 +13,8 @@ class Activity:
 
     last_busy: float = 0.0  # when it last had a page to download or to pace
     has_pages: bool = False
+    # The origins that get no further pages, as their earlier ones wait for media files.
+    crowded: set[str] = field(default_factory=set)
 
     def note_page(self, now: float) -> None:
         self.has_pages = True
@@ -28,16 +30,16 @@ class HoldPolicy:
     # For an origin that never answered, and whose name or port does not exist.
     dead_timeout: float = 30.0
 
-    def deadline(self, record: Record, since: float, activity: Activity) -> float:
+    def deadline(self, record: Record, since: float, free_until: float) -> float:
         """When to give up requests that an outage has held from `since` on."""
         if record.last_good:
-            return self.deadline_of_known(since, activity)
+            return self.deadline_of_known(since, free_until)
         attempt = record.last_attempt
         is_dead = attempt.trouble in ("dns", "refused") and not attempt.redirected_to
         return since + (self.dead_timeout if is_dead else self.timeout)
 
-    def deadline_of_known(self, since: float, activity: Activity) -> float:
-        """The site exists, and holding costs nothing while there is other work."""
+    def deadline_of_known(self, since: float, free_until: float) -> float:
+        """The site exists, so the time only runs once holding has a cost."""
         if not self.timeout:
             return since
-        return min(max(since, activity.last_busy) + self.timeout, since + _LONGEST_HOLD)
+        return min(max(since, free_until) + self.timeout, since + _LONGEST_HOLD)

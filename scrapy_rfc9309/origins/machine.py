@@ -61,10 +61,7 @@ class Rules:
 
 
 class Origin:
-    __slots__ = (
-        *("__weakref__", "_activity", "_files", "_is_crowded", "_rules"),
-        *("name", "pages", "site", "turn"),
-    )
+    __slots__ = ("__weakref__", "_activity", "_files", "_rules", "name", "pages", "site", "turn")
 
     def __init__(self, name: str, rules: Rules, activity: Activity, site: SiteRule | None) -> None:
         self.name, self.site = name, site
@@ -72,7 +69,6 @@ class Origin:
         self.pages = Pages(name, rules.backoff)
         self._rules, self._activity = rules, activity
         self._files: dict[str, Files] = {}  # by crawler
-        self._is_crowded = False
 
     # Asking.
 
@@ -96,7 +92,8 @@ class Origin:
             and files.robots.is_current(now)
             and files.snapshot.basis != "stopped"
             and (files.tdmrep is None or files.tdmrep.is_current(now))
-            and not (self.site or files.delay or self._is_crowded or self.pages.holds_back(now))
+            and not (self.site or files.delay or self.pages.holds_back(now))
+            and self.name not in self._activity.crowded
         )
 
     def is_in_use(self, now: float) -> bool:
@@ -146,7 +143,7 @@ class Origin:
                 return Wait("hold", site.hold_until, site.hold_until)
         if ask.is_exempt:
             return Go(None)
-        if self._is_crowded and ask.is_queued:
+        if ask.is_queued and self.name in self._activity.crowded:
             return Wait("files", now + RECHECK)
         files = self.files(ask.crawler)
         is_decided = ask.is_sending and not ask.has_waited
@@ -215,17 +212,22 @@ class Origin:
                 until = robots.valid_until if robots.record.last_good else now + 1
                 return Wait("resume", min(until, robots.valid_until), file=robots)
             return _refuse(self.case(ask))
-        deadline = self._deadline(files, now)
+        deadline = self._deadline(ask, files, now)
         if deadline > now:
             return Wait("outage", min(deadline, robots.valid_until), deadline, file=robots)
         if robots.record.last_attempt.at < deadline and self._rules.holding.timeout:
             return Wait("fetch", now + RECHECK, file=robots)  # the last attempt
         return Wait("outage", now, deadline, file=robots)  # until it is next in line
 
-    def _deadline(self, files: Files, now: float) -> float:
+    def _deadline(self, ask: Ask, files: Files, now: float) -> float:
         assert files.robots.record
         since = files.outage.held_since if files.outage else now
-        return self._rules.holding.deadline(files.robots.record, since, self._activity)
+        return self._rules.holding.deadline(files.robots.record, since, self._free_until(ask))
+
+    def _free_until(self, ask: Ask) -> float:
+        """Holding costs nothing while there is other work, unless it stops another's pages."""
+        activity = self._activity
+        return 0.0 if ask.is_direct and activity.crowded - {self.name} else activity.last_busy
 
     def _may_keep(self, files: Files) -> bool:
         """Whether the outage has lost the crawl, rather than one dead link among many."""
@@ -243,7 +245,8 @@ class Origin:
             until += self.gap(ask.crawler) + _HEAD_START_OF_PAGES
         if now >= until:
             return None
-        if not pages.is_given_up:
+        # Only a section may be refusing, so a page outside it waits to be the next probe.
+        if not pages.is_given_up or refusal.section_with(ask.url) != refusal.section:
             return Wait("pause", until, refusal.until, refusal=refusal)
         if ask.can_keep and self._rules.holding.timeout:
             return Wait("resume", refusal.until, refusal=refusal)
@@ -297,7 +300,8 @@ class Origin:
                 self.site = site
                 return [Wake()]
             case m.Crowded(is_crowded):
-                self._is_crowded = is_crowded
+                crowded = self._activity.crowded
+                (crowded.add if is_crowded else crowded.discard)(self.name)
                 return [Wake()]
             case m.Closing():
                 ended = (
@@ -314,14 +318,15 @@ class Origin:
         if wait.file and wait.reason == "fetch":
             return [] if wait.file.is_coming else [self._get(wait.file, ask, now)]
         if wait.reason == "outage":
-            return self._hold(files, now)
+            return self._hold(ask, files, now)
         if wait.reason == "turn" and self.turn.state == "free":
             self.turn.state, self.turn.gap = "claiming", wait.gap
             home = self._ask_home(ask, now) if self.pages.are_probes_in_doubt(now) else []
             return [*home, m.ClaimTurn(wait.gap)]
         if self.pages.pause(now):
-            deadline = self._rules.holding.deadline_of_known(self.pages.held(now), self._activity)
-            return self.pages.hold(ask.agent, deadline, bool(self._rules.holding.timeout), now)
+            holding = self._rules.holding
+            deadline = holding.deadline_of_known(self.pages.held(now), self._free_until(ask))
+            return self.pages.hold(ask.agent, deadline, bool(holding.timeout), now)
         if wait.reason == "pace":
             self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
             if files.delay and self._obeys and not (self.site and self.site.delay is not None):
@@ -378,8 +383,8 @@ class Origin:
         )
         return [read, Wake()]
 
-    def _hold(self, files: Files, now: float) -> list[Action]:
-        record, deadline = files.robots.record, self._deadline(files, now)
+    def _hold(self, ask: Ask, files: Files, now: float) -> list[Action]:
+        record, deadline = files.robots.record, self._deadline(ask, files, now)
         assert record
         is_new, files.outage = not files.outage, files.outage or Outage(record.outage_since, now)
         if deadline > now:

@@ -67,9 +67,9 @@ class Pages:
                 longer = self._backoff.after_straggler(pause, reply, now)
                 return self._share(longer) if longer else []
             if kind not in ("served", "denied"):
-                return self._pause(self._backoff.after_probe(pause, reply, now))
+                return self._pause(self._backoff.after_probe(pause, event.ask.url, reply, now))
         if kind == "slower" and self._backoff.longest:
-            return self._begin_pause(reply, now)
+            return self._begin_pause(event.ask.url, reply, now)
         if kind in ("slower", "lost"):
             return []
 
@@ -98,7 +98,7 @@ class Pages:
                 return self._end(pause.changed(now, state="over", until=0.0))
             return []
         self._home_failed_at = now
-        return self._begin_pause(self._last, now) if is_in_doubt and not pause else []
+        return self._begin_pause(self._origin, self._last, now) if is_in_doubt and not pause else []
 
     def take_over(self, theirs: Refusal, now: float) -> list[Action]:
         ours = self.refusal
@@ -137,9 +137,9 @@ class Pages:
         refusal = Refusal(self._origin, "denied", self._last.words, now, now)
         return [self._tell(refusal), *self._share(refusal)]
 
-    def _begin_pause(self, reply: Reply, now: float) -> list[Action]:
+    def _begin_pause(self, url: str, reply: Reply, now: float) -> list[Action]:
         self._held_since, self._is_told, self.is_given_up = now, False, False
-        return self._pause(self._backoff.begin(self._origin, reply, now))
+        return self._pause(self._backoff.begin(self._origin, url, reply, now))
 
     def _pause(self, refusal: Refusal) -> list[Action]:
         self._run = ()

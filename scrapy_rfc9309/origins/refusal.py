@@ -1,9 +1,11 @@
 """Origins whose pages refuse the crawler: which answers count, and how long it then pauses."""
 
 from dataclasses import dataclass, replace
+from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR
+from scrapy_rfc9309.origins.urls import page_key
 
 _FAILING = {502, 503, 504, 520, 521, 522, 523, 524}
 _DENYING = {401, 402, 403}
@@ -52,6 +54,7 @@ class Refusal:
     at: float  # the last change
     until: float = 0.0  # the end of the present pause
     pauses: int = 0  # how many came in a row
+    section: str = "/"  # how the paths of the page that began it and of all probes begin
 
     @property
     def status(self) -> int:
@@ -66,6 +69,13 @@ class Refusal:
         is_recent = self.at - CLOCK_SKEW <= now < self.until + _FORGIVEN_AFTER
         return is_recent and self.state in ("paused", "given_up")
 
+    def section_with(self, url: str) -> str:
+        path = _path(url)
+        if path.startswith(self.section):
+            return self.section
+        common = commonprefix([self.section, path])  # noqa: RUF071
+        return common[: max(common.rfind("/"), common.rfind("?")) + 1]
+
     def changed(self, now: float, **changes: object) -> "Refusal":
         # The later change wins in the store, even if another worker's clock is ahead.
         at = self.at + 0.001 if now <= self.at < now + CLOCK_SKEW else now
@@ -79,18 +89,25 @@ class Backoff:
     first: float
     longest: float
 
-    def begin(self, origin: str, reply: Reply, now: float) -> Refusal:
+    def begin(self, origin: str, url: str, reply: Reply, now: float) -> Refusal:
         until = now + min(reply.retry_after or self.first, self.longest)
-        return Refusal(origin, "paused", reply.words, now, now, until, 1)
+        return Refusal(origin, "paused", reply.words, now, now, until, 1, _path(url))
 
-    def after_probe(self, refusal: Refusal, reply: Reply, now: float) -> Refusal:
+    def after_probe(self, refusal: Refusal, url: str, reply: Reply, now: float) -> Refusal:
         doubled = 2 * max(refusal.until - refusal.at, 0) or self.first
         until = now + min(max(doubled, reply.retry_after or 0), self.longest)
         answer = reply.words if reply.status else refusal.answer
-        return refusal.changed(now, answer=answer, until=until, pauses=refusal.pauses + 1)
+        # The pages outside the section get one probe, or they might wait for ever.
+        section = "/" if refusal.state == "given_up" else refusal.section_with(url)
+        pauses = refusal.pauses + 1
+        return refusal.changed(now, answer=answer, until=until, pauses=pauses, section=section)
 
     def after_straggler(self, refusal: Refusal, reply: Reply, now: float) -> Refusal | None:
         """A request that was already on its way shows nothing new, but for a longer Retry-After."""
         until = now + min(reply.retry_after or 0, self.longest)
         is_longer = reply.kind == "slower" and reply.retry_after and until > refusal.until
         return refusal.changed(now, until=until) if is_longer else None
+
+
+def _path(url: str) -> str:
+    return "/" + page_key(url).split("/", 3)[3]

@@ -111,7 +111,7 @@ _SKIP = _Shape(
     decision=_DECISION,
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
-REFUSAL = _Shape(Refusal, "origin state answer since at until pauses")
+REFUSAL = _Shape(Refusal, "origin state answer since at until pauses section")
 RUN = _Shape(
     WorkerRun,
     "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"

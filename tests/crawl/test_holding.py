@@ -149,7 +149,9 @@ async def test_a_waiting_crawl_says_for_what_and_records_what_is_left_at_close(s
 async def test_at_the_cap_the_crawl_backs_off_and_loses_nothing(site, caplog, cap):
     down = site(in_turn(503, 503, 503, RULES))
     paced = site("User-agent: *\nCrawl-delay: 0.01")
-    spider = await crawl(down.urls(100) + paced.urls(60), RFC9309_MAX_HELD=cap, **QUICK)
+    # With a full downloader, Scrapy would read all of `start()` before any request has to wait.
+    settings = {"RFC9309_MAX_HELD": cap, "CONCURRENT_REQUESTS": 200, **QUICK}
+    spider = await crawl(down.urls(100) + paced.urls(60), **settings)
     assert (len(down.pages), len(paced.pages), len(spider.responses)) == (100, 60, 160)
     assert spider.stats["robotstxt/set_aside_max"] <= cap + 16  # with those that were under way
     assert spider.stats["robotstxt/backed_off"] > 0

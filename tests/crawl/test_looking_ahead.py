@@ -11,7 +11,7 @@ from scrapy import Request, signals
 
 from tests.support.crawls import RULES, SHORT, Recorder, short_crawl, until
 from tests.support.schedulers import Frontier
-from tests.support.web import wait_until
+from tests.support.web import reply, wait_until
 
 PACED = RULES + "Crawl-delay: 0.1"
 
@@ -101,6 +101,30 @@ async def test_an_endless_lazy_start_is_held_back_and_goes_on(site, caplog, sett
 
     await short_crawl([], Endless, **settings)
     assert len(pulled) - len(web.pages) <= most
+
+
+@ensureDeferred
+async def test_the_slot_that_is_kept_for_a_waiting_site_does_not_unleash_a_lazy_start(site, caplog):
+    caplog.set_level("INFO")
+    down, slow, pulled = site(503, host="127.0.0.2"), site(RULES, page=reply(delay=0.3)), []
+    is_settled = has_settled(slow, lambda: len(pulled), 11_000)
+
+    class Endless(Recorder):
+        async def start(self):
+            yield Request(down.url())
+            for number in count():
+                if self.crawler.engine.needs_backout():
+                    await self.crawler.signals.wait_for(signals.scheduler_empty)
+                pulled.append(number)
+                yield Request(slow.url(f"/{number}"))
+
+        def parse(self, response):
+            if is_settled() and not self.responses:
+                self.responses.append(response)
+                self.close_crawl()
+
+    await short_crawl([], Endless)
+    assert len(pulled) - len(slow.pages) <= 11_000
 
 
 @ensureDeferred

@@ -1,7 +1,7 @@
 import pytest
 
 from scrapy_rfc9309.origins import messages as m
-from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
+from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.pacing import Turn
 from scrapy_rfc9309.origins.pages import RUN, Pages
 from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, record_after
@@ -9,7 +9,7 @@ from scrapy_rfc9309.origins.refusal import Backoff, Reply
 
 ORIGIN = "http://a.example"
 BACKOFF = Backoff(first=5, longest=600)
-IDLE = Activity()
+IDLE = 0.0
 
 
 def outage(trouble=None, known=False):
@@ -53,17 +53,34 @@ def test_an_origin_that_redirects_to_a_dead_one_is_not_dead_itself():
 
 @pytest.mark.parametrize(("last_busy", "deadline"), [(1000, 1300), (5 * DAY, DAY)])
 def test_a_known_site_is_held_while_there_is_work_but_at_most_a_day(last_busy, deadline):
-    assert HoldPolicy().deadline(outage(known=True), 0, Activity(last_busy)) == deadline
+    assert HoldPolicy().deadline(outage(known=True), 0, last_busy) == deadline
 
 
 @pytest.mark.parametrize(("asked", "pause"), [(None, 5), (0, 5), (1, 1), (30, 30), (DAY, 600)])
 def test_retry_after_is_kept_up_to_the_cap(asked, pause):
-    assert BACKOFF.begin(ORIGIN, Reply(429, asked), 0).until == pause
+    assert BACKOFF.begin(ORIGIN, ORIGIN, Reply(429, asked), 0).until == pause
 
 
 def test_each_failed_probe_doubles_the_pause_up_to_the_cap():
     refusals = [paused(times).refusal for times in range(1, 10)]
     assert [one.until - one.at for one in refusals] == [5, 10, 20, 40, 80, 160, 320, 600, 600]
+
+
+@pytest.mark.parametrize(
+    ("paths", "section"),
+    [
+        (["/never", "/never"], "/never"),
+        (["/search?q=ab", "/search?q=ac"], "/search?"),
+        (["/shop/10/a", "/shop/11/a", "/shop/10/b"], "/shop/"),
+        (["/shop/1", "/shop/2", "/show"], "/"),
+        (["", "/shop/1"], "/"),
+    ],
+)
+def test_the_section_that_refuses_is_what_the_failed_pages_have_in_common(paths, section):
+    pages = Pages(ORIGIN, BACKOFF)
+    for path in paths:
+        answer(pages, Reply(429), pages.refusal.until if pages.refusal else 0, path)
+    assert pages.refusal.section == section
 
 
 def test_answers_that_were_already_on_their_way_change_nothing_but_a_longer_retry_after():

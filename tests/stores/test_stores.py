@@ -253,7 +253,7 @@ def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
 
 def test_the_later_refusal_wins_and_is_found_while_it_is_news_or_pauses(store):
     assert (store.refusal(ORIGIN), store.refusals(0)) == (None, [])
-    paused = Refusal(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2)
+    paused = Refusal(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2, "/a/")
     for refusal in (paused, replace(paused, state="over", at=NOW + 0.123455)):
         store.write(Batch(refusals={ORIGIN: refusal}), NOW)
     assert [store.refusal(ORIGIN)] == store.refusals(NOW + 59) == [paused]

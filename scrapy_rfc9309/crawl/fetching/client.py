@@ -81,6 +81,8 @@ class Client:
             request = self._borrower.request(hop.url, page, with_login=hop.at_home)
             request.meta["dont_obey_robotstxt"] = not obeying
             hop.url = request.url  # as Scrapy spells it
+            if obeying and hop.at_home:
+                self._engine.count_as_last_download(page, request)
             response = await self._downloader.download(hop, request, timeout)
         except Abandoned:
             raise

@@ -40,6 +40,11 @@ def trouble_of(error: BaseException, *, direct: bool) -> Trouble:
     return "other"
 
 
+def is_cut_by_crawl(error: Exception) -> bool:
+    """Whether the site was answering, and DOWNLOAD_MAXSIZE or a signal's handler stopped it."""
+    return type(error).__name__ in ("DownloadCancelledError", "CancelledError", "StopDownload")
+
+
 def is_our_fault(error: BaseException) -> bool:
     """Whether our own code raised it by mistake, rather than the network or the user's code."""
     *_, (frame, _) = walk_tb(error.__traceback__)

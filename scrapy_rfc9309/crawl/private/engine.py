@@ -158,6 +158,11 @@ class Engine:
         return bool(self._engine.needs_backout())
 
     @property
+    def is_at_last_slot(self) -> bool:
+        downloader = self._engine.downloader
+        return 0 < getattr(downloader, "total_concurrency", 0) - 1 <= len(downloader.active)
+
+    @property
     def downloading(self) -> Collection[Request]:
         """The requests that take a download slot, in the downloader or its middlewares."""
         return self._engine.downloader.active  # type: ignore[no-any-return]
@@ -204,11 +209,11 @@ class Engine:
             self._pool_sizes[name] = prepare_for_fetches(handler, settings)
         return self._pool_sizes[name]
 
-    def count_as_last_download(self, fetch: Request, page: Request) -> None:
-        """Have DOWNLOAD_DELAY separate a page from a fetch that went out in another slot."""
+    def count_as_last_download(self, sent: Request, following: Request) -> None:
+        """Have DOWNLOAD_DELAY separate a page and a fetch, although their slots differ."""
         downloader = self._engine.downloader
-        if self.can("delay") and (sent_in := downloader.slots.get(fetch.meta.get("download_slot"))):
-            _, slot = downloader._get_slot(page)
+        if self.can("delay") and (sent_in := downloader.slots.get(sent.meta.get("download_slot"))):
+            _, slot = downloader._get_slot(following)
             slot.lastseen = max(slot.lastseen, sent_in.lastseen)
 
     def name_item_pages(self, page: ContextVar[str | None]) -> None:

@@ -172,15 +172,17 @@ class Notices:
 
     def _giving_up(self, why: Record | Refusal, may_keep: bool) -> None:
         self._count("origins_given_up")
+        which = "Its requests"
         if isinstance(why, Refusal):
             cause = f"it still answers {printable(why.answer)} after {why.pauses - 1} probes"
+            which += f" under {quoted(why.section)}" if why.section != "/" else ""
         else:
             cause = f"its robots.txt is unreachable ({failure(why.last_attempt)})"
         error = "SiteRefusing" if isinstance(why, Refusal) else "RobotsUnreachable"
         fate = f"fail with {error}"
         if may_keep and self.can_resume:
             fate = "are kept for the resume, but direct downloads such as media files fail"
-        self._log(logging.ERROR, "Giving up on %s: %s. Its requests %s.", why.origin, cause, fate)
+        self._log(logging.ERROR, "Giving up on %s: %s. %s %s.", why.origin, cause, which, fate)
 
     def _slowed(self, origin: str, delay: CrawlDelay, gap: float) -> None:
         if self._first_times.is_new("slowed", origin):

@@ -14,7 +14,6 @@ from scrapy import Request
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.notices import Notices
-from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import Crowded
 from scrapy_rfc9309.origins.urls import origin_of
 
@@ -30,7 +29,6 @@ class Crowding:
         self._limit = 0  # the user's, while it is raised
         self._sizes: WeakKeyDictionary[Request, int] = WeakKeyDictionary()
         self._at_last_tick: set[Request] = set()
-        self._crowded: set[Origin] = set()
 
     def note_response(self, request: Request, size: int) -> None:
         if size > _LEAST_SIZE:
@@ -46,9 +44,9 @@ class Crowding:
         for request in scraping & self._at_last_tick:
             with suppress(ValueError):  # it is in the scraper for its errback
                 sizes[origin_of(request.url)] += self._sizes.get(request, _LEAST_SIZE)
-        most, before, self._at_last_tick = limit * _FOR_ONE_ORIGIN, self._crowded, scraping
-        self._crowded = {self._driver.origin(o) for o, size in sizes.items() if o and size > most}
-        for origin in before ^ self._crowded:
-            self._driver.receive(origin, Crowded(origin in self._crowded))
+        most, self._at_last_tick = limit * _FOR_ONE_ORIGIN, scraping
+        crowded = {origin for origin, size in sizes.items() if origin and size > most}
+        for origin in crowded ^ self._driver.activity.crowded:
+            self._driver.receive(self._driver.origin(origin), Crowded(origin in crowded))
         if sizes.total() > limit * _FOR_ALL:
             self._notices.scraper_is_full(limit * _FOR_ALL)

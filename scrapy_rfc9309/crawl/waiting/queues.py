@@ -127,6 +127,7 @@ class Queues(ABC):
 
     def pop(self, *, only_idle: bool = False) -> Request | None:
         for _ in range(PORTION):
+            only_idle |= self._driver is not None and self._driver.keeps_last_slot
             if (key := self._least_busy(only_idle)) is None:
                 return None
             slot = self._awake[key]

@@ -99,7 +99,7 @@ class WaitingScheduler(BaseScheduler):
             request = self._pop_new()
         if request is not None:
             self._handed_out[request] = False
-        elif self._has_redis_spider:
+        elif self._has_redis_spider and not self._driver.keeps_last_slot:
             self._ask_for_start_urls()
         return request
 
@@ -188,8 +188,12 @@ class WaitingScheduler(BaseScheduler):
     def count_waiting(self) -> int:
         return sum(map(_COUNT_WAITING, self._all))
 
-    def count_kept(self) -> int:
-        return sum(one.count_kept for one in self._all)
+    def holds_at_least(self, most_waiting: int, most_queued: int) -> bool:
+        """Without those that are kept for a resume."""
+        over = self.count_waiting() - most_waiting
+        if self._driver.keeps_last_slot:  # which makes a full downloader seem to have room
+            over = max(over, sum(one.total for one in self._all) - most_queued)
+        return over >= 0 and over >= sum(one.count_kept for one in self._all)
 
     def has_handed_out(self, request: Request) -> bool:
         return request in self._handed_out

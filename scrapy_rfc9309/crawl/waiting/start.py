@@ -30,15 +30,17 @@ class StartMiddleware:
         parts = parts_of(self._crawler)
         limit = parts.config.max_held if parts else None
         most, is_watched = _MOST_WAITING if limit is None else max(limit, 1), False
+        limits = most, max(most, _MOST_WAITING)
         with ExitStack() as watching:
             async for step in start:
                 yield step
                 scheduler = parts.scheduler if parts else None
-                if parts is None or scheduler is None or scheduler.count_waiting() < most:
+                if parts is None or scheduler is None or not scheduler.holds_at_least(*limits):
                     continue
                 if self._is_lazy or limit is not None:
-                    parts.notices.backing_off(most)
-                    while scheduler.count_waiting() - scheduler.count_kept() >= most:
+                    if scheduler.count_waiting() >= most:
+                        parts.notices.backing_off(most)
+                    while scheduler.holds_at_least(*limits):
                         if parts.engine.closing:
                             return
                         await sleep(_POLL)
