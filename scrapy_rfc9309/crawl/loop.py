@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Executor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from scrapy.utils.asyncio import call_later, is_asyncio_available
@@ -76,13 +76,16 @@ class Places:
                 del self._in_use[thing]
 
 
-@contextmanager
-def own_faults() -> Iterator[None]:
+class own_faults:
     """For work whose failure must not end what comes after it."""
-    try:
-        yield
-    except Exception:
-        logger.exception("%s. The crawl goes on.", OWN_FAULT)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            logger.error("%s. The crawl goes on.", OWN_FAULT, exc_info=error)
+        return isinstance(error, Exception)
 
 
 def spawn(work: Coroutine[Any, Any, object]) -> None:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from .agents import product_token
@@ -10,7 +11,7 @@ from .oddities import find_oddity
 from .paths import path_of
 from .permissions import Permissions
 from .selection import Selection
-from .source import SIZE_LIMIT, Source, counted_bytes, readable
+from .source import SIZE_LIMIT, Source, compressed, counted_bytes, readable
 from .syntax import OTHER, SITEMAP, value_of
 from .values import CrawlDelay, Finding, Oddity, OtherRecord, Verdict
 
@@ -102,12 +103,13 @@ class RobotsTxt:
         body = self._body
         if groups.is_empty and len(body) > _WORTH_COMPRESSING and type(body) is bytes:
             # A large body that names no crawler is nearly always a web page.
-            self._body = _Compressed(zlib.compress(body, 1))
+            self._body = _Compressed(compressed(body))
         if len(self._selections) >= MAX_KEPT:
             self._selections.clear()
         selection = self._selections[names] = groups.select(names)
         return selection
 
+    @lru_cache(maxsize=1)  # noqa: B019 (a crawl reads a new file several times in a row)
     def _source(self) -> Source:
         body = self._body
         return Source(zlib.decompress(body) if isinstance(body, _Compressed) else body)

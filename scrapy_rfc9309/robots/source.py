@@ -1,7 +1,9 @@
 """From a body to the text that counts, and from a place in that text back to its line."""
 
 import re
+import zlib
 from array import array
+from functools import lru_cache
 from itertools import accumulate
 
 from w3lib.encoding import read_bom
@@ -37,6 +39,11 @@ def counted_bytes(body: bytes | str) -> bytes:
     elif not isinstance(body, (bytes, bytearray)):
         raise TypeError(f"A robots.txt body is bytes or str, not {type(body).__name__}")
     return bytes(body[: SIZE_LIMIT + 1])
+
+
+@lru_cache(maxsize=1)  # a crawl asks for the store, and then for its own memory
+def compressed(body: bytes) -> bytes:
+    return zlib.compress(body, 1)
 
 
 def readable(text: str) -> str:

@@ -5,7 +5,6 @@ Results are kept by origin and crawler. A crawler is the name in an agent (`Fetc
 """
 
 import logging
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -17,6 +16,7 @@ from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.timeline import KeptVersion
+from scrapy_rfc9309.robots.source import compressed
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -94,7 +94,7 @@ class NewFetch:
     __slots__ = ("compressed", "fetch", "origin")
 
     def __init__(self, origin: str, fetch: Fetch, body: bytes) -> None:
-        self.origin, self.fetch, self.compressed = origin, fetch, zlib.compress(body, 1)
+        self.origin, self.fetch, self.compressed = origin, fetch, compressed(body)
 
     @property
     def key(self) -> Key:
