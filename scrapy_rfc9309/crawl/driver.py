@@ -68,6 +68,7 @@ class Driver:
         self._in_use: set[Origin] = set()
         self.refusals: dict[str, Refusal] = {}  # that are not over, whoever met them
         self._sleepers: dict[Origin, dict[Callable[[], None], None]] = {}
+        self.may_keep_slot = False  # only if something keeps a lazy `start()` from seeing room
         self._timers: dict[Origin, tuple[float, CallLaterResult]] = {}
 
     def origin(self, name: str) -> Origin:
@@ -196,7 +197,7 @@ class Driver:
     @property
     def keeps_last_slot(self) -> bool:
         """While origins wait, or sites that hang could take every slot before they are due."""
-        return bool(self._sleepers) and self._engine.is_at_last_slot
+        return bool(self._sleepers) and self.may_keep_slot and self._engine.is_at_last_slot
 
     def sleep(self, origin: Origin, until: float, wake: Callable[[], None]) -> None:
         """Call `wake` once: at that time, or when the origin changes, or a little too early."""

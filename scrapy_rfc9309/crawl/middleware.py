@@ -15,11 +15,12 @@ from scrapy_rfc9309.crawl.exceptions import SCRAPYS_WORDS, refusal_for
 from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
-from scrapy_rfc9309.crawl.recording.referers import note_direct
+from scrapy_rfc9309.crawl.recording.referers import item_page, note_direct
 from scrapy_rfc9309.crawl.sending import Recalled, restore_priority
 from scrapy_rfc9309.crawl.set_up import check_set_up
 from scrapy_rfc9309.crawl.waiting.lobby import Stay
 from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
+from scrapy_rfc9309.origins.urls import origin_of
 
 
 class RobotsTxtMiddleware:
@@ -50,7 +51,8 @@ class RobotsTxtMiddleware:
             status = driver.status(ask)
             if isinstance(status, Wait):
                 stay = self._stay(ask, is_scheduled=is_scheduled, is_awaited=is_awaited)
-                ask.is_direct = stay == "row"
+                if stay == "row":
+                    ask.is_direct, ask.file_of = True, origin_of(item_page.get() or "")
                 status = await parts.lobby.wait(ask, status, stay)
             if is_scheduled and isinstance(status, Wait):
                 driver.under_way.leave(request)

@@ -58,8 +58,7 @@ class Sending:
         self._places, self._most_fetches = Places(), _most_fetches(settings)
         self._spares_pages = bool(config.max_backoff) and not config.dry_run
         self._retries = settings.getbool("RETRY_ENABLED")
-        self._retried = {*default_settings.RETRY_HTTP_CODES}
-        self._retried.update(map(int, settings.getlist("RETRY_HTTP_CODES")))
+        self._retried = {None, *map(int, settings.getlist("RETRY_HTTP_CODES"))}
         self._to_retry: WeakSet[Request] = WeakSet()
         self.pages_on_wire = 0
 
@@ -134,15 +133,20 @@ class Sending:
     def _spare(self, ask: Ask, reply: Reply, *, is_probe: bool) -> None:
         """While its site refuses, a page does not use up its retries."""
         request, pages, now = ask.request, ask.origin.pages, time.time()
+        is_retried = reply.status in self._retried
         if reply.status and not pages.is_vouched_for(now):
             keep_out_of_http_cache(request)
-            if reply.status not in self._retried:
+            is_new_to_scrapy = reply.status not in default_settings.RETRY_HTTP_CODES
+            if is_new_to_scrapy and not is_retried and request.method in ("GET", "HEAD"):
+                is_retried = True
                 self._to_retry.add(request)
+        # A spider that retries by itself keeps its own count.
+        is_retried &= self._retries and not request.meta.get("dont_retry")
         # A short queue has no back, so one bad page would pause the site again and again.
         set_backs = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
         is_at_fault = set_backs >= _MOST_SET_BACKS and not is_probe
-        is_spared = pages.holds_back(now) and not is_at_fault and request.meta.get("retry_times")
-        if is_spared:
+        has_retried = is_retried and request.meta.get("retry_times")
+        if is_spared := has_retried and pages.holds_back(now) and not is_at_fault:
             request.meta["retry_times"] -= 1
         if is_probe or (is_spared and request.callback is not NO_CALLBACK):
             request.priority -= _TO_THE_BACK

@@ -124,8 +124,9 @@ class StoreLink:
             pauses, known = store.pauses(now), self._pauses
             self._pauses, self._refusals_since = pauses, now - CLOCK_SKEW
             for origin, until in pauses.items() - known.items():
-                if origin not in refusals or refusals[origin].until < until - 1:
-                    refusals[origin] = Refusal(origin, "paused", "HTTP 429", now, now, until, 1)
+                if (ours := refusals.get(origin)) is None or ours.until < until - 1:
+                    pause = Refusal(origin, "paused", "HTTP 429", now, now, until, 1)
+                    refusals[origin] = replace(pause, section=ours.section) if ours else pause
             return list(refusals.values())
 
         self._is_reading_refusals = True

@@ -226,8 +226,8 @@ class Origin:
 
     def _free_until(self, ask: Ask) -> float:
         """Holding costs nothing while there is other work, unless it stops another's pages."""
-        activity = self._activity
-        return 0.0 if ask.is_direct and activity.crowded - {self.name} else activity.last_busy
+        stops_pages = ask.file_of != self.name and ask.file_of in self._activity.crowded
+        return 0.0 if stops_pages else self._activity.last_busy
 
     def _may_keep(self, files: Files) -> bool:
         """Whether the outage has lost the crawl, rather than one dead link among many."""
@@ -245,10 +245,11 @@ class Origin:
             until += self.gap(ask.crawler) + _HEAD_START_OF_PAGES
         if now >= until:
             return None
-        # Only a section may be refusing, so a page outside it waits to be the next probe.
+        # If only a section refuses, the pages outside it wait for the next probe, and to keep
+        # those inside would keep the others behind them.
         if not pages.is_given_up or refusal.section_with(ask.url) != refusal.section:
             return Wait("pause", until, refusal.until, refusal=refusal)
-        if ask.can_keep and self._rules.holding.timeout:
+        if ask.can_keep and self._rules.holding.timeout and refusal.section == "/":
             return Wait("resume", refusal.until, refusal=refusal)
         case = self.case(ask)
         return Refuse("refusing", case, replace(case.decide(), answer=refusal.answer))

@@ -34,6 +34,7 @@ class Ask:
     is_cached: Callable[[], bool] | None = None  # whether the HTTP cache will answer it
     is_queued: bool = False  # it is still in a scheduler
     is_direct: bool = False  # it waits outside the scheduler, ahead of the origin's pages
+    file_of: str | None = None  # the origin of the page whose item waits for it
     is_unseen: bool = False  # it has not met the downloader middlewares yet
     can_keep: bool = False  # in a queue that outlives the crawl
     has_come: bool = False  # a browser was redirected to it, so only the decision is left

@@ -19,7 +19,7 @@ class Pages:
     __slots__ = (
         *("_agent", "_backoff", "_has_served", "_held_since", "_is_told", "_last", "_origin"),
         *("_run", "_vouched_until", "is_asking_home", "is_given_up", "refusal"),
-        "_home_failed_at",
+        "_home_asked_at",
     )
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
@@ -27,7 +27,7 @@ class Pages:
         self.refusal: Refusal | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
         self._last, self._agent = SERVED, ""
-        self._vouched_until = self._home_failed_at = 0.0
+        self._vouched_until = self._home_asked_at = 0.0
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
 
@@ -47,7 +47,7 @@ class Pages:
 
     def is_vouched_for(self, now: float) -> bool:
         """Whether the home page has shown that the failing pages are only a broken section."""
-        return now < self._vouched_until
+        return now < self._vouched_until and self.pause(now) is None
 
     def is_in_doubt(self, now: float) -> bool:
         is_run = len(self._run) >= RUN and self._last.kind == "failing"
@@ -56,20 +56,23 @@ class Pages:
     def are_probes_in_doubt(self, now: float) -> bool:
         """Whether they may all have met a broken section of a site that serves again."""
         pause = self.pause(now)
-        if not pause or self.is_asking_home or self._home_failed_at >= pause.until:
+        if not pause or self.is_asking_home or self._home_asked_at >= pause.until:
             return False
-        return pause.pauses >= _PROBES and not pause.asks_to_slow_down
+        return pause.pauses >= _PROBES and not (pause.asks_to_slow_down and pause.section == "/")
 
     def answered(self, event: m.Answered, now: float) -> list[Action]:
         reply, kind, self._agent = event.reply, event.reply.kind, event.ask.agent
+        url = self._origin if event.ask.is_awaited else event.ask.url  # any page may need a token
         if pause := self.pause(now):
             if event.sent_at < pause.until:
                 longer = self._backoff.after_straggler(pause, reply, now)
                 return self._share(longer) if longer else []
             if kind not in ("served", "denied"):
-                return self._pause(self._backoff.after_probe(pause, event.ask.url, reply, now))
+                return self._pause(self._backoff.after_probe(pause, url, reply, now))
+            if event.ask.is_awaited:  # the page that waits for it is the probe
+                return []
         if kind == "slower" and self._backoff.longest:
-            return self._begin_pause(event.ask.url, reply, now)
+            return self._begin_pause(url, reply, now)
         if kind in ("slower", "lost"):
             return []
 
@@ -91,13 +94,15 @@ class Pages:
 
     def home_answered(self, is_served: bool, now: float) -> list[Action]:
         is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
-        pause = self.pause(now)
+        pause, self._home_asked_at = self.pause(now), now
+        if pause and not is_served and pause.section != "/":
+            return self._share(pause.changed(pause.at, section="/"))
         if is_served:
             self._run, self._vouched_until = (), now + _HOME_VOUCHES_FOR
-            if pause and now >= pause.until:
+            # A CDN may serve the home page from its cache, while the site is still overloaded.
+            if pause and now >= pause.until and not pause.asks_to_slow_down:
                 return self._end(pause.changed(now, state="over", until=0.0))
             return []
-        self._home_failed_at = now
         return self._begin_pause(self._origin, self._last, now) if is_in_doubt and not pause else []
 
     def take_over(self, theirs: Refusal, now: float) -> list[Action]:
@@ -123,7 +128,7 @@ class Pages:
         actions: list[Action] = [] if self._is_told else [self._tell(refusal)]
         if refusal.pauses > _PROBES and refusal.at >= deadline and not self.is_given_up:
             self.is_given_up = True
-            actions += [m.GivenUp(refusal, may_keep)]
+            actions += [m.GivenUp(refusal, may_keep and refusal.section == "/")]
             actions += self._share(refusal.changed(refusal.at, state="given_up"))
         return actions
 

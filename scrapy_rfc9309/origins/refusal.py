@@ -54,7 +54,7 @@ class Refusal:
     at: float  # the last change
     until: float = 0.0  # the end of the present pause
     pauses: int = 0  # how many came in a row
-    section: str = "/"  # how the paths of the page that began it and of all probes begin
+    section: str = "/"  # how the paths of all its refused pages begin
 
     @property
     def status(self) -> int:
@@ -97,9 +97,7 @@ class Backoff:
         doubled = 2 * max(refusal.until - refusal.at, 0) or self.first
         until = now + min(max(doubled, reply.retry_after or 0), self.longest)
         answer = reply.words if reply.status else refusal.answer
-        # The pages outside the section get one probe, or they might wait for ever.
-        section = "/" if refusal.state == "given_up" else refusal.section_with(url)
-        pauses = refusal.pauses + 1
+        pauses, section = refusal.pauses + 1, refusal.section_with(url)
         return refusal.changed(now, answer=answer, until=until, pauses=pauses, section=section)
 
     def after_straggler(self, refusal: Refusal, reply: Reply, now: float) -> Refusal | None:

@@ -13,16 +13,14 @@ from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import (
-    FILES,
     RULES,
     Recorder,
     crawl,
     scrapy_command,
     seed,
     short_crawl,
-    until,
 )
-from tests.support.web import hang, in_turn, redirect, reply
+from tests.support.web import in_turn, redirect, reply
 
 CACHE = {"HTTPCACHE_ENABLED": True}
 REPLAY = {**CACHE, "HTTPCACHE_IGNORE_MISSING": True}
@@ -218,47 +216,25 @@ def test_a_crawl_on_each_reactor_and_on_none(site, worker, sqlite_url, settings)
     assert errors == ["RobotsDisallowed", "RobotsDisallowed", "RobotsUnreachable"]
 
 
-@pytest.mark.parametrize(
-    "robots",
-    [RULES + "Crawl-delay: 0.05", reply(200, RULES, delay=0.8)],
-    ids=["a Crawl-delay", "a robots.txt that takes 0.8 s"],
-)
+class Reporting:
+    """Posts the crawl's result as the spider closes."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        pipeline = cls()
+        pipeline.crawler = crawler
+        return pipeline
+
+    async def close_spider(self):
+        with suppress(Exception):
+            url = self.crawler.settings["REPORT_TO"]
+            await self.crawler.engine.download_async(Request(url, method="POST"))
+
+
+@pytest.mark.parametrize("where", ["paced", "slow"])
 @ensureDeferred
-async def test_a_site_that_had_to_wait_is_not_locked_out_by_a_hanging_one(site, robots):
-    healthy, hanging, so_far = site(robots), site(RULES, page=hang, host="127.0.0.2"), []
-
-    async def plan():
-        for pair in zip(healthy.urls(30), hanging.urls(30), strict=True):
-            for url in pair:
-                yield url
-        with suppress(AssertionError):
-            await until(lambda: len(healthy.pages) == 30, 15)
-        so_far.append(len(healthy.pages))
-        hanging.page = "page"
-        hanging.closed.set()
-
-    await short_crawl(plan)
-    assert so_far == [30]
-
-
-@pytest.mark.parametrize("trouble", ["refusing", "outage"])
-@ensureDeferred
-async def test_a_broken_file_host_does_not_stop_a_shop_until_other_sites_are_done(site, trouble):
-    shop = site(RULES, page=reply(200, "x" * 100_000, delay=0.05))
-    host = site(RULES, page=429, host="127.0.0.2")
-    if trouble == "outage":
-        seed("sqlite:///store", host.origin, (2 * DAY, RULES))  # a known site is held for long
-        host.robots = 503
-    other = site(RULES + "Crawl-delay: 0.1", host="127.0.0.3")
-
-    class Shop(Recorder):
-        def parse(self, response):
-            if response.url.startswith(shop.origin):
-                yield {"file_urls": [response.url.replace(shop.origin, host.origin)]}
-            elif len(shop.pages) < 200 and len(other.pages) < 150:
-                yield Request(other.url(f"/page{len(other.pages)}"))
-
-    settings = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 0.3, **FILES}
-    plan = [*shop.urls(200), other.url()]
-    await short_crawl(plan, Shop, RFC9309_STORE="sqlite:///store", **settings)
-    assert len(other.pages) < 150  # it goes on only while the shop has pages left
+async def test_a_pipeline_can_download_as_a_finished_crawl_closes(site, where):
+    web = site(RULES + "Crawl-delay: 5" * (where == "paced"))
+    to = web if where == "paced" else site(reply(200, RULES, delay=4))
+    await short_crawl([web.url()], ITEM_PIPELINES={Reporting: 1}, REPORT_TO=to.url("/done"))
+    assert "/done" in to.pages

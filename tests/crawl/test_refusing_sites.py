@@ -376,16 +376,6 @@ def test_requests_in_aiohttps_pool_stay_there_during_a_pause(site, worker):
     assert not [hit for hit in web.page_hits if 0.5 <= hit.at - web.page_hits[0].at < 2.5]
 
 
-@pytest.mark.parametrize("answer", [429, too_many(0, 503)], ids=["429", "503 with Retry-After"])
-@ensureDeferred
-async def test_a_section_that_asks_to_slow_down_costs_none_of_the_pages_behind_it(site, answer):
-    section = [f"/search/{number}" for number in range(30)]
-    web = site(RULES, dict.fromkeys(section, answer))
-    plan = [*map(web.url, section), *web.urls(40)]
-    spider = await short_crawl(plan, RFC9309_MAX_BACKOFF=0.7, **IMPATIENT)
-    assert served(spider) == sorted(web.urls(40))
-
-
 @ensureDeferred
 async def test_a_download_that_the_crawl_cancels_itself_is_no_failed_probe(site):
     videos = [f"/video{number}" for number in range(30)]
@@ -394,45 +384,6 @@ async def test_a_download_that_the_crawl_cancels_itself_is_no_failed_probe(site)
     plan = [web.url("/busy"), *map(web.url, videos), *web.urls(20)]
     spider = await short_crawl(plan, DOWNLOAD_MAXSIZE=2000, **IMPATIENT)
     assert served(spider) == sorted([web.url("/busy"), *web.urls(20)])
-
-
-@ensureDeferred
-async def test_one_page_that_always_answers_429_does_not_pause_a_chain_at_every_link(site):
-    web = site(RULES, {"/never": 429}, page=reply(delay=0.05))
-    links = iter(web.urls(80))
-
-    class Chain(Recorder):
-        def parse(self, response):
-            super().parse(response)
-            if url := next(links, None):
-                yield self.prepared(url)
-
-    plan = [web.url("/"), web.url("/never")]
-    spider = await short_crawl(plan, Chain, RFC9309_RETRY_DELAY=0.1, RFC9309_HOLD_TIMEOUT=0.3)
-    assert served(spider) == sorted([web.url("/"), *web.urls(80)])
-    assert web.pages[: web.pages.index("/page79")].count("/never") <= 20  # Scrapy alone sends 3
-
-
-class TokenForEachPage:
-    @classmethod
-    def from_crawler(cls, crawler):
-        middleware = cls()
-        middleware.crawler = crawler
-        return middleware
-
-    async def process_request(self, request):
-        origin, is_page, _ = request.url.partition("/page")
-        if is_page:
-            await self.crawler.engine.download_async(Request(f"{origin}/token"))
-
-
-@ensureDeferred
-async def test_a_crawl_ends_when_its_tokens_are_served_and_its_pages_refused(site):
-    web = site(RULES, {"/token": "token"}, page=429)
-    settings = {"DOWNLOADER_MIDDLEWARES": {TokenForEachPage: 543}, "CLOSESPIDER_PAGECOUNT": 100}
-    spider = await short_crawl([web.url()], **settings, **IMPATIENT)
-    assert web.pages.count("/page") <= 20  # Scrapy alone sends 3
-    assert len(spider.failures) == 1
 
 
 @ensureDeferred

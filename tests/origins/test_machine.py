@@ -77,5 +77,11 @@ def test_probes_in_a_broken_section_do_not_give_a_site_up(origin, is_served):
 
 
 @pytest.mark.parametrize("reply", [Reply(429), Reply(503, 1)])
-def test_the_home_page_does_not_overrule_a_site_that_asks_to_slow_down(origin, reply):
-    assert fail_probes(origin, reply)[0] == [m.ClaimTurn]
+@pytest.mark.parametrize("is_served", [True, False])
+def test_the_home_page_does_not_overrule_a_site_that_asks_to_slow_down(origin, reply, is_served):
+    actions, now = fail_probes(origin, reply)
+    assert actions == [m.GetHome, m.ClaimTurn]
+    origin.receive(m.HomeAnswered(is_served), now)
+    assert origin.pages.holds_back(now)
+    assert (origin.pages.refusal.section == "/") != is_served
+    assert not origin.pages.are_probes_in_doubt(now)

@@ -72,7 +72,7 @@ class Engine:
         self._is_unobtrusive = is_unobtrusive
         self._downloads: dict[int, Deferred[Response]] = {}
         self._pool_sizes: dict[str, int] = {}
-        self._is_close_asked_for = False
+        self._is_close_asked_for = self.has_finished = False
 
     @property
     def _engine(self) -> Any:
@@ -103,7 +103,7 @@ class Engine:
         close = self._engine.close_spider_async
 
         def note_and_close(*arguments: Any, **named: Any) -> Any:
-            self._is_close_asked_for = True
+            self._is_close_asked_for, self.has_finished = True, named.get("reason") == "finished"
             return close(*arguments, **named)
 
         self._engine.close_spider_async = note_and_close

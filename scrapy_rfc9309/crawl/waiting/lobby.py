@@ -32,6 +32,7 @@ _ORDER: tuple[Stay, ...] = ("first", "turn", "moment", "row", "slot")
 _MOMENT = 0.5
 # How long a closing crawl goes on pacing direct requests, and how long each may wait for a fetch.
 CLOSING_GRACE = 3.0
+_LAST_FETCH = 30.0
 
 
 @dataclass(slots=True, eq=False)
@@ -49,11 +50,12 @@ class Lobby:
         # Only the first of a row asks. Any other kind of waiter is a row of its own.
         self._rows: dict[Origin, dict[object, deque[_Waiter]]] = {}
         self._wakers: dict[Origin, Callable[[], None]] = {}
-        self._in_rows = 0
+        # A request counts until it is back in its slot, or the crawl would seem idle meanwhile.
+        self._inside = self._in_rows = 0
         self._closing_since = math.inf
 
     def __bool__(self) -> bool:
-        return bool(self._rows)
+        return self._inside > 0
 
     @property
     def has_rows(self) -> bool:
@@ -77,6 +79,7 @@ class Lobby:
         self._rows.setdefault(origin, {}).setdefault(key, deque()).append(waiter)
         wake = self._wakers.setdefault(origin, partial(self._serve, origin))
         self._driver.sleep(origin, min(wait.until, until), wake)
+        self._inside += 1
         self._in_rows += stay == "row"
         keeps_slot = stay in ("moment", "slot")
         try:
@@ -85,6 +88,8 @@ class Lobby:
         except (CancelledError, asyncio.CancelledError) as error:
             waiter.status = error
             self._driver.sleep(origin, 0.0, wake)
+        finally:
+            self._inside -= 1
         if isinstance(waiter.status, BaseException):
             raise waiter.status
         return waiter.status
@@ -117,8 +122,12 @@ class Lobby:
             return min(waiter.arrived + _MOMENT, closing) if is_brief else 0.0
         if waiter.stay == "turn":
             return closing if is_brief or wait.reason == "pace" else 0.0
+        # After a normal end nobody is in a hurry, and a pipeline may have results to send.
+        has_finished = self._engine.has_finished
+        if has_finished and wait.reason in ("pace", "turn"):
+            return math.inf
         if is_brief:
-            return max(closing, waiter.arrived) + CLOSING_GRACE
+            return max(closing, waiter.arrived) + (_LAST_FETCH if has_finished else CLOSING_GRACE)
         return closing + (CLOSING_GRACE if wait.reason in ("pace", "pause") else 0.0)
 
     def begin_closing(self) -> None:

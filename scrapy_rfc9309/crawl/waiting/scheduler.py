@@ -111,6 +111,9 @@ class WaitingScheduler(BaseScheduler):
 
     def _pop_new(self) -> Request | None:
         for _ in range(queues.PORTION):
+            is_for_aside = not self._wrapped.priority_queues and self._driver.keeps_last_slot
+            if is_for_aside and self.count_waiting():
+                return None
             if not self._has_room() or (request := self._wrapped.next_request()) is None:
                 return None
             if self._wrapped.priority_queues or not self._has_to_wait(request):
@@ -192,7 +195,8 @@ class WaitingScheduler(BaseScheduler):
         """Without those that are kept for a resume."""
         over = self.count_waiting() - most_waiting
         if self._driver.keeps_last_slot:  # which makes a full downloader seem to have room
-            over = max(over, sum(one.total for one in self._all) - most_queued)
+            with suppress(Exception):  # a scheduler need not have a length
+                over = max(over, len(self) - most_queued)
         return over >= 0 and over >= sum(one.count_kept for one in self._all)
 
     def has_handed_out(self, request: Request) -> bool:

@@ -14,6 +14,7 @@ from scrapy_rfc9309.crawl.loop import sleep
 from scrapy_rfc9309.crawl.middleware import parts_of
 
 _MOST_WAITING = 10_000
+_MOST_QUEUED = 1000  # while the downloader is full but for the slot that is kept
 _POLL = 0.05
 
 
@@ -30,7 +31,9 @@ class StartMiddleware:
         parts = parts_of(self._crawler)
         limit = parts.config.max_held if parts else None
         most, is_watched = _MOST_WAITING if limit is None else max(limit, 1), False
-        limits = most, max(most, _MOST_WAITING)
+        limits = most, max(limit or 0, _MOST_QUEUED)
+        if parts:
+            parts.driver.may_keep_slot = True
         with ExitStack() as watching:
             async for step in start:
                 yield step

@@ -36,7 +36,8 @@ class Fleet:
         self.clock, self.workers, self.site_rules = Clock(), [], {}
         self.store, self.judge = Store(self.clock), Judge(self)
         self.sites = {
-            f"http://s{n}.test": Site(version(rng)) for n in rng.choice([[0], [1], [0, 1]])
+            f"http://s{n}.test": Site(version(rng), 503 if seed % 3 else 429)
+            for n in rng.choice([[0], [1], [0, 1]])
         }
         for site in [*self.sites.values()] * rng.randint(0, 1):
             site.change(rng, 0.0)

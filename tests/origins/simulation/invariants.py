@@ -52,6 +52,7 @@ class Traffic:
     paused_at: float = 0.0
     probed_from: float = float("inf")  # the end of the last pause, until a probe is served
     refused: int = 0
+    is_home_served: bool = False  # when it was last asked for
     is_only_broken: bool = False  # the last page failed, but the home page would have been served
 
 
@@ -99,8 +100,11 @@ class Judge:
                 case m.ShareRefusal(refusal) if refusal.until:
                     traffic.pauses.append((worker, self.now, refusal.until))
                     traffic.paused_at, traffic.probed_from = self.now, refusal.until
-                case m.GivenUp(Refusal()):
-                    require(not traffic.is_only_broken, 3, "given up for a broken section")
+                case m.GivenUp(Refusal(section="/") as refusal):
+                    # Under a 429, a section that was once the whole site stays that.
+                    was_down = self._fleet.sites[origin.name].serves_since > refusal.since
+                    is_true = not traffic.is_only_broken or (refusal.asks_to_slow_down and was_down)
+                    require(is_true, 3, "given up for a broken section")
 
     def decided(self, worker, request):
         """It has passed our middleware, or we have made it wait at the wire."""
@@ -166,6 +170,8 @@ class Judge:
         is_probe = sent_at >= traffic.probed_from and (not request.is_own or request.url[-1] == "/")
         if is_probe and reply.kind in ("served", "denied"):
             traffic.probed_from = float("inf")
+        if request.is_own and request.url[-1] == "/":
+            traffic.is_home_served = reply.kind in ("served", "denied")
         if request.is_own:
             return
         if request.kind != "token":  # which is no page, but a step on a page's way
@@ -211,7 +217,8 @@ class Judge:
         require(is_true, 3, f"{url} is not {cause}")
         require(cause == "blocked" or not self._rules.is_dry_run, 3, f"a dry run drops {url}")
         if request.kind == "page" and self._fleet.can_keep and self._rules.holding.timeout:
-            is_lost = cause == "refusing" or (cause == "unreachable" and robots.last_good)
+            is_whole_site = cause == "refusing" and not self._traffic[request.origin].is_home_served
+            is_lost = is_whole_site or (cause == "unreachable" and robots.last_good)
             require(not is_lost, 3, f"{url} fails as {cause}, but could be kept for a resume")
 
     def before_step(self):

@@ -84,5 +84,5 @@ class Link:
         if refusal := self._store.refusals.get(name):
             now, until = self._worker.now, self._store.pauses[name]
             if until > max(refusal.until, now):  # a later refusal has overwritten a longer pause
-                refusal = Refusal(name, "paused", "HTTP 429", now, now, until, 1)
+                refusal = Refusal(name, "paused", "HTTP 429", now, now, until, 1, refusal.section)
             self._worker.receive(self._worker.origins[name], RefusalShared(refusal))

@@ -60,6 +60,7 @@ def version(rng):
 @dataclass
 class Site:
     version: str
+    broken: int  # what its pages under /broken/ answer
     file_trouble: list | None = None  # the replies between which it picks
     page_trouble: list | None = None
     serves_since: float = 0.0
@@ -77,7 +78,7 @@ class Site:
     def answer(self, url, rng):
         """The reply, and how long it takes."""
         trouble = self.file_trouble if url.endswith((".txt", ".json")) else self.page_trouble
-        reply = rng.choice(trouble) if trouble else Reply(503 if "/broken/" in url else 200)
+        reply = rng.choice(trouble) if trouble else Reply(self.broken if "/broken/" in url else 200)
         hangs = reply.status is None and rng.random() < 0.3
         return reply, TIMEOUT if hangs else rng.choice([0.02, 0.1, 0.1, 3]) * rng.random()
 
