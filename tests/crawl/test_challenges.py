@@ -66,7 +66,7 @@ async def test_the_known_rules_delay_and_opt_outs_stay_in_force(known_site, capl
 @ensureDeferred
 async def test_they_stay_in_force_for_later_crawls_and_for_the_commands(known_site, store_url):
     web = await known_site(challenge(), days=0)
-    settings = {"RFC9309_STORE": store_url, "RFC9309_TTL": 0.05}
+    settings = {"RFC9309_STORE": store_url, "RFC9309_TTL": 0.001}
     for robots in (RULES, challenge(), challenge()):
         web.robots = robots
         spider = await short_crawl([web.url(), web.url("/private")], **settings)

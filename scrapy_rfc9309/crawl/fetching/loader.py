@@ -102,7 +102,8 @@ class Loader:
             if not found.may_fetch or load.is_unwanted:
                 return None
             fetch, body = await self._fetch(load)
-            if not fetch.good and (load.is_unwanted or self._engine.closing):
+            may_be_ours = self._engine.closing and fetch.status is None  # a close cuts downloads
+            if not fetch.good and (load.is_unwanted or may_be_ours):
                 retry_at = time.monotonic() + _PAUSE_WHILE_CLOSING
                 while not load.is_unwanted and time.monotonic() < retry_at:
                     await sleep(_FIRST_POLL)  # or those who still wait would ask again at once
