@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from functools import partial
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -21,6 +22,7 @@ logger = logging.getLogger("scrapy_rfc9309")
 _HEADERS = (b"Signature-Agent", b"Signature-Input", b"Signature")
 _OUR_TAG = f'tag="{REQUEST_TAG}"'.encode()
 _SHORTEST_LIFE = 60
+_MOST_AHEAD = 16
 # The URL before later middlewares had their say. In the meta, as they make new requests.
 _WANTED_KEY = "_rfc9309_wanted"
 
@@ -32,6 +34,8 @@ class Signer:
         self._is_zyte_default = crawler.settings.getbool("ZYTE_API_TRANSPARENT_MODE")
         self._services: set[str] = set()  # the origins of fetch services
         self._reasons_told: set[str] = set()
+        self._terms, self._made = ("", 0, 0), 0
+        self._unused: list[dict[bytes, bytes]] = []
 
     @classmethod
     def from_config(cls, config: Config, crawler: Crawler) -> "Signer | None":
@@ -77,23 +81,26 @@ class Signer:
             return await download(request)
         # Until its time-out, a request may wait in the handler for a name or a connection.
         life = min(max(_SHORTEST_LIFE, request.meta.get("download_timeout") or 0), DAY)
-        now = time.time()
-        headers = sign_request(
-            self._key,
-            origin,
-            self._agent,
-            self._form,
-            created=int(now),
-            expires=int(now + life),
-            nonce=os.urandom(NONCE_SIZE),
-        )
-        for name, value in headers.items():
+        for name, value in self._signature(origin, int(time.time()), int(life)).items():
             request.headers[name] = value
         self._stats.inc_value("robotstxt/signed")
         try:
             return await download(request)
         finally:
             _unsign(request)
+
+    def _signature(self, origin: str, now: int, life: int) -> dict[bytes, bytes]:
+        """Several in a row cost half as much each, so a busy origin gets this second's ahead."""
+        if self._terms != (origin, now, life):
+            self._terms, self._made, self._unused = (origin, now, life), 0, []
+        if not self._unused:
+            sign = partial(sign_request, self._key, origin, self._agent, self._form)
+            self._unused = [
+                sign(created=now, expires=now + life, nonce=os.urandom(NONCE_SIZE))
+                for _ in range(min(1 + self._made // 2, _MOST_AHEAD))
+            ]
+            self._made += len(self._unused)
+        return self._unused.pop()
 
     def _reason_not_to_sign(self, request: Request, origin: str, is_signed: bool) -> str | None:
         meta = request.meta
