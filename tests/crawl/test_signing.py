@@ -65,6 +65,16 @@ async def test_media_exempt_requests_and_tdmrep_json_are_signed(site, signing, t
 
 
 @ensureDeferred
+async def test_each_request_of_a_busy_crawl_has_a_fresh_signature_of_its_own(site, signing):
+    busy, other = site(RULES), site(RULES)
+    await crawl([*busy.urls(100), *other.urls(20), *busy.urls(50, "/more")], **signing)
+    hits = [*busy.hits, *other.hits]
+    assert len({hit.headers["Signature"] for hit in hits}) == len(hits) == 172
+    assert all(hit.at - time_of(hit, "created") < 10 for hit in hits)
+    assert_all_verify(signing, busy, other)
+
+
+@ensureDeferred
 async def test_the_authority_is_the_one_that_the_server_sees(site, signing):
     proxy, web = site(), site()
     urls = [
