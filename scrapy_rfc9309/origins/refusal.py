@@ -1,7 +1,6 @@
 """Origins whose pages refuse the crawler: which answers count, and how long it then pauses."""
 
 from dataclasses import dataclass, replace
-from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR
@@ -73,7 +72,8 @@ class Refusal:
         path = _path(url)
         if path.startswith(self.section):
             return self.section
-        common = commonprefix([self.section, path])  # noqa: RUF071
+        differing = (at for at, char in enumerate(path) if char != self.section[at])
+        common = path[: next(differing, None)]
         return common[: max(common.rfind("/"), common.rfind("?")) + 1]
 
     def changed(self, now: float, **changes: object) -> "Refusal":

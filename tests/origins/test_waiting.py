@@ -74,6 +74,7 @@ def test_each_failed_probe_doubles_the_pause_up_to_the_cap():
         (["/shop/10/a", "/shop/11/a", "/shop/10/b"], "/shop/"),
         (["/shop/1", "/shop/2", "/show"], "/"),
         (["", "/shop/1"], "/"),
+        (["/shop/10/a", "/shop/1"], "/shop/"),
     ],
 )
 def test_the_section_that_refuses_is_what_the_failed_pages_have_in_common(paths, section):
