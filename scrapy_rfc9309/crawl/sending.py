@@ -25,7 +25,7 @@ from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.waiting.lobby import Lobby
-from scrapy_rfc9309.origins.messages import Answered, Ask, Go, Wait
+from scrapy_rfc9309.origins.messages import Answered, Ask, Go, TurnUnused, Wait
 from scrapy_rfc9309.origins.refusal import NO_REPLY, SERVED, Reply
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.robots import product_token
@@ -107,6 +107,8 @@ class Sending:
             if ask or reply is not SERVED or not origin.pages.is_serving:
                 with own_faults():
                     self._answered(ask or self._ask_of(request, case), reply, sent_at, is_probe)
+                if origin.turn.holder is request:  # after such a fault, nothing else would end it
+                    self._driver.receive(origin, TurnUnused(is_spent=True))
 
     def _ask_of(self, request: Request, case: Case | None) -> Ask | None:
         if ask := self._driver.ask_of(request, case.agent if case else None, is_sending=True):

@@ -3,11 +3,16 @@
 import json
 from pathlib import Path
 
+import pytest
 from pytest_twisted import ensureDeferred
 from scrapy.statscollectors import MemoryStatsCollector
 
 from scrapy_rfc9309 import RobotsDisallowed, RobotsTxt, SiteBlocked
+from scrapy_rfc9309.origins.files import File
+from scrapy_rfc9309.origins.pages import Pages
+from scrapy_rfc9309.origins.refusal import Backoff
 from tests.support.crawls import RULES, output_of, short_crawl, until
+from tests.support.web import in_turn
 
 
 def tracebacks(caplog):
@@ -74,4 +79,27 @@ async def test_the_periodic_work_goes_on_after_a_fault(site, caplog, monkeypatch
 
     spider = await short_crawl(plan, RFC9309_SITES=str(rules))
     assert (len(web.pages), spider.errors) == (1, [SiteBlocked] * 2)
+    assert tracebacks(caplog) == [("scrapy_rfc9309", "ERROR")]
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"),
+    [
+        (Pages, "answered"),
+        (Backoff, "begin"),
+        (Backoff, "after_probe"),
+        (Pages, "hold"),
+        (File, "settle"),
+        (RobotsTxt, "pace"),
+    ],
+)
+@ensureDeferred
+async def test_a_fault_in_the_state_machine_leaves_no_request_waiting(
+    site, caplog, monkeypatch, owner, step
+):
+    web = site(RULES + "Crawl-delay: 0.05", page=in_turn(429, 429, 429, "page"))
+    monkeypatch.setattr(owner, step, failing_once(getattr(owner, step), lambda *_: True))
+    spider = await short_crawl([*web.urls(12), web.url("/private")], RFC9309_MAX_BACKOFF=0.05)
+    assert sorted(response.url for response in spider.responses) == sorted(web.urls(12))
+    assert spider.errors == [RobotsDisallowed]
     assert tracebacks(caplog) == [("scrapy_rfc9309", "ERROR")]
