@@ -18,7 +18,7 @@ from scrapy_rfc9309.crawl.fetching.loader import Loader
 from scrapy_rfc9309.crawl.http_cache import HttpCache
 from scrapy_rfc9309.crawl.loop import own_faults, spawn
 from scrapy_rfc9309.crawl.private.components import asks_for_sitemap
-from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Engine
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Abandoned, Engine
 from scrapy_rfc9309.crawl.spelling import WireSpelling
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.under_way import UnderWay
@@ -165,11 +165,10 @@ class Driver:
                 self._tell(origin.name, action)
 
     async def _get_home(self, origin: Origin, cause: Request) -> None:
-        is_served = False
-        try:
+        is_served = None
+        with own_faults(), suppress(Abandoned):
             is_served = await self.loader.fetcher.serves_home(origin.name, cause)
-        finally:
-            self.receive(origin, m.HomeAnswered(is_served))
+        self.receive(origin, m.HomeAnswered(is_served))
 
     async def _claim(self, origin: Origin, gap: float) -> None:
         is_granted, seconds, refusal = await self._store.claim_turn(origin.name, gap)

@@ -19,7 +19,7 @@ class Pages:
     __slots__ = (
         *("_agent", "_backoff", "_has_served", "_held_since", "_is_told", "_last", "_origin"),
         *("_run", "_vouched_until", "is_asking_home", "is_given_up", "refusal"),
-        "_home_asked_at",
+        *("_home_asked_at", "_last_held"),
     )
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
@@ -27,14 +27,15 @@ class Pages:
         self.refusal: Refusal | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
         self._last, self._agent = SERVED, ""
-        self._vouched_until = self._home_asked_at = 0.0
+        self._vouched_until = self._home_asked_at = self._last_held = 0.0
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
 
     def pause(self, now: float) -> Refusal | None:
         """The refusal for which the origin is paused, or for which its next page is a probe."""
         refusal = self.refusal
-        return refusal if refusal and self._backoff.longest and refusal.slows(now) else None
+        is_slowed = refusal and self._backoff.longest and refusal.slows(now, self._last_held)
+        return refusal if is_slowed else None
 
     @property
     def is_serving(self) -> bool:
@@ -92,8 +93,10 @@ class Pages:
         self.is_asking_home = True
         return [m.GetHome(cause)]
 
-    def home_answered(self, is_served: bool, now: float) -> list[Action]:
+    def home_answered(self, is_served: bool | None, now: float) -> list[Action]:
         is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
+        if is_served is None:
+            return []
         pause, self._home_asked_at = self.pause(now), now
         if pause and not is_served and pause.section != "/":
             return self._share(pause.changed(pause.at, section="/"))
@@ -125,6 +128,7 @@ class Pages:
         """A request waits for the pause or for the probe."""
         refusal, self._agent, self._held_since = self.refusal, agent, self.held(now)
         assert refusal
+        self._last_held = now
         actions: list[Action] = [] if self._is_told else [self._tell(refusal)]
         if refusal.pauses > _PROBES and refusal.at >= deadline and not self.is_given_up:
             self.is_given_up = True

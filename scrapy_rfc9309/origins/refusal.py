@@ -9,7 +9,7 @@ from scrapy_rfc9309.origins.urls import page_key
 _FAILING = {502, 503, 504, 520, 521, 522, 523, 524}
 _DENYING = {401, 402, 403}
 _UNAVAILABLE_FOR_A_TIME = "HTTP 503 with Retry-After"
-# A pause that ended this long ago says nothing of the site any more.
+# A pause says nothing of the site any more once no request has waited for it this long.
 _FORGIVEN_AFTER = HOUR
 
 
@@ -63,9 +63,9 @@ class Refusal:
     def asks_to_slow_down(self) -> bool:
         return self.status == 429 or self.answer == _UNAVAILABLE_FOR_A_TIME
 
-    def slows(self, now: float) -> bool:
+    def slows(self, now: float, last_waited: float) -> bool:
         """Whether the origin is paused, or its next page is a probe."""
-        is_recent = self.at - CLOCK_SKEW <= now < self.until + _FORGIVEN_AFTER
+        is_recent = self.at - CLOCK_SKEW <= now < max(self.until, last_waited) + _FORGIVEN_AFTER
         return is_recent and self.state in ("paused", "given_up")
 
     def section_with(self, url: str) -> str:

@@ -85,3 +85,21 @@ def test_the_home_page_does_not_overrule_a_site_that_asks_to_slow_down(origin, r
     assert origin.pages.holds_back(now)
     assert (origin.pages.refusal.section == "/") != is_served
     assert not origin.pages.are_probes_in_doubt(now)
+
+
+def test_a_home_page_that_could_not_be_asked_for_says_nothing_of_the_site(origin):
+    _, now = fail_probes(origin, Reply(429))
+    origin.receive(m.HomeAnswered(None), now)
+    assert origin.pages.refusal.section == "/page"
+    assert origin.pages.are_probes_in_doubt(now)
+
+
+@pytest.mark.parametrize("is_waited_for", [True, False])
+def test_a_refusal_is_forgiven_after_an_hour_in_which_no_request_waits(origin, is_waited_for):
+    fetch_robots(origin, "", 0)
+    origin.receive(m.Answered(page(origin), Reply(429), 0), 0)
+    if is_waited_for:
+        origin.receive(m.NextInLine(page(origin, is_sending=True)), 2000)  # claims the turn
+        origin.receive(m.NextInLine(page(origin, is_sending=True)), 2000)
+    origin.receive(m.Answered(page(origin), Reply(429), 4000), 4000)
+    assert origin.pages.refusal.pauses == (2 if is_waited_for else 1)

@@ -1,7 +1,6 @@
 """One attempt to get one of an origin's well-known files, or its home page."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from scrapy import Request
@@ -9,7 +8,7 @@ from scrapy.exceptions import IgnoreRequest
 
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.exceptions import RobotsUnreachable, SiteRefusing
-from scrapy_rfc9309.crawl.fetching.client import Answer, Client
+from scrapy_rfc9309.crawl.fetching.client import MAX_REDIRECTS, Answer, Client
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.responses import result_of
 from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
@@ -57,11 +56,7 @@ class Fetcher:
         return fetch, answer.body
 
     async def fetch_tdmrep(self, origin: str, cause: Request, agent: str) -> tuple[Fetch, bytes]:
-        """It passes our middleware as a page does, and so keeps to robots.txt and to the pace."""
-        answer = await self.client.get(origin + TDMREP_PATH, cause, obeying=True)
-        is_unasked = isinstance(answer.exception, RobotsUnreachable | SiteRefusing)
-        if is_unasked and not answer.redirected_to:  # no failure, so pages must not go without it
-            raise Abandoned
+        answer = await self._get_as_a_page(origin + TDMREP_PATH, cause, MAX_REDIRECTS)
         fetch = result_of(answer, agent, time.time())
         if fetch.challenge:
             fetch = replace(fetch, outcome="unreachable", version=None)
@@ -71,13 +66,16 @@ class Fetcher:
         return fetch, answer.body
 
     async def serves_home(self, origin: str, cause: Request) -> bool:
-        with suppress(Abandoned):
-            home = await self.client.get(f"{origin}/", cause, max_redirects=0, obeying=True)
-            return home.response is not None and reply_of(home.response).kind in (
-                "served",
-                "denied",
-            )
-        return False
+        home = (await self._get_as_a_page(f"{origin}/", cause, 0)).response
+        return home is not None and reply_of(home).kind in ("served", "denied")
+
+    async def _get_as_a_page(self, url: str, cause: Request, max_redirects: int) -> Answer:
+        """It keeps to robots.txt and to the pace. Raises Abandoned if the site was not asked."""
+        answer = await self.client.get(url, cause, max_redirects=max_redirects, obeying=True)
+        is_unasked = isinstance(answer.exception, RobotsUnreachable | SiteRefusing)
+        if is_unasked and not answer.redirected_to:
+            raise Abandoned
+        return answer
 
     def _count(self, answer: Answer) -> None:
         stats = self._engine.stats

@@ -265,7 +265,8 @@ class Worker:
     def _get_home(self, origin):
         end = yield from self._get_own(origin, "/")
         is_served = isinstance(end, Reply) and end.kind in ("served", "denied")
-        self.receive(origin, m.HomeAnswered(is_served))
+        is_unasked = isinstance(end, Refuse) and end.cause in ("unreachable", "refusing")
+        self.receive(origin, m.HomeAnswered(None if is_unasked else is_served))
 
     def _load(self, origin, get):
         def arrive(record=None, **how):
