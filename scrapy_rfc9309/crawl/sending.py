@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from functools import partial
 from weakref import WeakSet
@@ -62,13 +63,17 @@ class Sending:
         self._to_retry: WeakSet[Request] = WeakSet()
         self.pages_on_wire = 0
 
-    async def send(self, download: Download, request: Request) -> Response:
-        is_fetch, pool_size = FETCH_KEY in request.meta, self._engine.pool_size(request)
-        if not (is_fetch or pool_size):
-            return await self._check_and_send(download, request)
+    def send(self, download: Download, request: Request) -> Awaitable[Response]:
+        if (pool_size := self._engine.pool_size(request)) or FETCH_KEY in request.meta:
+            return self._send_within_limits(download, request, pool_size)
+        return self._check_and_send(download, request)
+
+    async def _send_within_limits(
+        self, download: Download, request: Request, pool_size: int
+    ) -> Response:
         self._driver.under_way.arrive(request)
         async with AsyncExitStack() as places:
-            if is_fetch:
+            if FETCH_KEY in request.meta:
                 await places.enter_async_context(self._places.one_of(self._most_fetches, None))
             if pool_size:  # in the handler's own pool it would be out of reach, and its time run
                 pool = urlparse_cached(request)[:2], request.meta.get("proxy")

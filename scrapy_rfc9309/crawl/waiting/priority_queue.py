@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Request
-from scrapy.pqueues import DownloaderAwarePriorityQueue
+from scrapy.pqueues import DownloaderAwarePriorityQueue, ScrapyPriorityQueue
 
 from scrapy_rfc9309.crawl.agents import Agents
 from scrapy_rfc9309.crawl.private.components import first_in
@@ -22,6 +22,8 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
         DownloaderAwarePriorityQueue.__init__(self, *arguments, **named)
         Queues.__init__(self, Agents(self.crawler))
         self._engine = Engine(self.crawler)  # busy slots are stepped over in any case
+        # The last queue to run empty. In a steady crawl, the next request is for that one.
+        self._spare: dict[str, ScrapyPriorityQueue] = {}
         for key, queue in self.pqueues.items():
             self._set_length(key, len(queue))
             self._open(key)
@@ -32,9 +34,13 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
     def peek(self) -> Request | None:
         return next(map(self._peek, self._awake), None)
 
+    def close(self) -> dict[str, list[int]]:
+        self._drop_spare()
+        return super().close()
+
     def _push(self, key: str, request: Request) -> None:
         if key not in self.pqueues:
-            self.pqueues[key] = self.pqfactory(key)
+            self.pqueues[key] = self._spare.pop(key) if key in self._spare else self.pqfactory(key)
         try:
             self.pqueues[key].push(request)
             self._set_length(key, self._length(key) + 1)
@@ -55,6 +61,12 @@ class OriginPriorityQueue(Queues, DownloaderAwarePriorityQueue):
 
     def _drop_if_empty(self, key: str) -> None:
         if not self._length(key) and (queue := self.pqueues.pop(key, None)) is not None:
+            self._drop_spare()
+            self._spare[key] = queue
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            _, queue = self._spare.popitem()
             queue.close()
             if self.key:
                 with suppress(OSError):

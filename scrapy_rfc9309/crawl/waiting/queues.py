@@ -72,7 +72,7 @@ class Queues(ABC):
         self._awake: OrderedDict[str, str] = OrderedDict()  # each with its download slot
         self._asleep: set[str] = set()
         self._kept: set[str] = set()  # asleep until a resume
-        self._out: dict[Request, str] = {}
+        self._out: dict[int, str] = {}  # by id, so that a request is freed when it ends
         self._busy: Counter[str] = Counter()  # the slots of those
         self._looks = 0  # since those were counted, which thousands of downloads make slow
         self.waiting: dict[str, Waiting] = {}  # until the queue is empty or its origin is open
@@ -132,7 +132,7 @@ class Queues(ABC):
                 return None
             slot = self._awake[key]
             if (request := self._take(key)) is not None:
-                self._out[request] = slot
+                self._out[id(request)] = slot
                 self._busy[slot] += 1
                 return request
         if self._driver:
@@ -153,7 +153,7 @@ class Queues(ABC):
         """Few slots can be busy, so the search ends soon however many queues there are."""
         is_choice, self._looks = only_idle or len(self._awake) > 1, self._looks + 1
         if self._out and self._looks > len(self._out) // 100 + (0 if is_choice else PORTION):
-            downloading = self._engine.downloading
+            downloading = set(map(id, self._engine.downloading))
             self._out = {out: slot for out, slot in self._out.items() if out in downloading}
             self._busy, self._looks = Counter(self._out.values()), 0
         if not is_choice:
