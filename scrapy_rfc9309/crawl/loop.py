@@ -56,7 +56,7 @@ async def sleep(seconds: float) -> None:
     await Latch().wait(seconds)
 
 
-class Places:
+class Semaphores:
     """Limits how many may do a thing at once, for any number of things."""
 
     def __init__(self) -> None:
@@ -64,15 +64,16 @@ class Places:
 
     @asynccontextmanager
     async def one_of(self, size: int, thing: object) -> AsyncIterator[None]:
-        places = self._in_use.get(thing) or self._in_use.setdefault(thing, DeferredSemaphore(size))
-        if not (granted := places.acquire()).called:
+        if (semaphore := self._in_use.get(thing)) is None:
+            semaphore = self._in_use[thing] = DeferredSemaphore(size)
+        if not (granted := semaphore.acquire()).called:
             await maybe_deferred_to_future(granted)
             await sleep(0)  # not from inside the last holder's call
         try:
             yield
         finally:
-            places.release()
-            if places.tokens == size:
+            semaphore.release()
+            if semaphore.tokens == size:
                 del self._in_use[thing]
 
 

@@ -16,9 +16,10 @@ from scrapy_rfc9309.crawl.fetching.borrowing import moved
 from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
 from scrapy_rfc9309.crawl.recording.referers import item_page, note_direct
-from scrapy_rfc9309.crawl.sending import Recalled, restore_priority
+from scrapy_rfc9309.crawl.retries import restore_priority
+from scrapy_rfc9309.crawl.sending import Recalled
 from scrapy_rfc9309.crawl.set_up import check_set_up
-from scrapy_rfc9309.crawl.waiting.lobby import Stay
+from scrapy_rfc9309.crawl.waiting.middleware_queue import Stay
 from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
 from scrapy_rfc9309.origins.urls import origin_of
 
@@ -51,9 +52,9 @@ class RobotsTxtMiddleware:
             status = driver.status(ask)
             if isinstance(status, Wait):
                 stay = self._stay(ask, is_scheduled=is_scheduled, is_awaited=is_awaited)
-                if stay == "row":
+                if stay == "direct":
                     ask.is_direct, ask.file_of = True, origin_of(item_page.get() or "")
-                status = await parts.lobby.wait(ask, status, stay)
+                status = await parts.middleware_queue.wait(ask, status, stay)
             if is_scheduled and isinstance(status, Wait):
                 driver.under_way.leave(request)
                 driver.under_way.sent_back.add(request)
@@ -73,7 +74,7 @@ class RobotsTxtMiddleware:
             return "turn" if ask.request in self._parts.driver.under_way.had_turn else "moment"
         if is_awaited or ask.is_own:
             return "first"
-        return "row" if self._is_direct(ask.request) else "slot"
+        return "direct" if self._is_direct(ask.request) else "slot"
 
     def _is_direct(self, request: Request) -> bool:
         """Whether it comes from a media pipeline or `engine.download_async`."""
@@ -131,10 +132,10 @@ class RobotsTxtMiddleware:
         parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
         if parts.signer:
             parts.signer.note_end(request, response)
-        if (retry := parts.sending.retry(request)) is not None:
+        if (retry := parts.sending.retries.retry(request)) is not None:
             return retry
         parts.run.note_response(response, request)
-        parts.crowding.note_response(request, len(response.body))
+        parts.memory_shares.note_response(request, len(response.body))
         restore_priority(request)
         if response.url != request.url and response.url != request.url.partition("#")[0]:
             await self._check_landing(request, response)
@@ -158,7 +159,7 @@ class RobotsTxtMiddleware:
             status = parts.driver.status(ask)
             if isinstance(status, Wait):
                 with parts.engine.uncounted(request):
-                    status = await parts.lobby.wait(ask, status, "slot")
+                    status = await parts.middleware_queue.wait(ask, status, "slot")
             if parts.fetched and not ask.is_own and "cached" not in response.flags:
                 parts.fetched.add(landed, ask.origin.case(ask), time.time(), response.status)
             self._enforce(ask, status, request)

@@ -29,8 +29,8 @@ from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.store_place import open_configured_store
 from scrapy_rfc9309.crawl.stored_sites import CrawlSites
 from scrapy_rfc9309.crawl.uses import Uses
-from scrapy_rfc9309.crawl.waiting.crowding import Crowding
-from scrapy_rfc9309.crawl.waiting.lobby import Lobby
+from scrapy_rfc9309.crawl.waiting.memory_shares import MemoryShares
+from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
 from scrapy_rfc9309.crawl.waiting.queues import Waiting
 from scrapy_rfc9309.crawl.waiting.scheduler import WaitingScheduler
 from scrapy_rfc9309.origins.holding import HoldPolicy
@@ -62,9 +62,11 @@ class Parts:
         self._alerts = Alerts(engine, config)
 
         self.driver = driver = Driver(engine, config, self.store, self._sites.rule_for, self._tell)
-        self.lobby = Lobby(engine, driver)
-        self.sending = Sending(engine, config, driver, self.lobby, self.store, self.fetched)
-        self.crowding = Crowding(engine, driver, self.notices)
+        self.middleware_queue = MiddlewareQueue(engine, driver)
+        self.sending = Sending(
+            engine, config, driver, self.middleware_queue, self.store, self.fetched
+        )
+        self.memory_shares = MemoryShares(engine, driver, self.notices)
         self.uses: Uses | None = None
         if config.reads_pages:
             self.uses = Uses(engine, config, driver, self.skips, self.dry_run)
@@ -117,7 +119,7 @@ class Parts:
         self.notices.name_crawler()
         if engine.can("scheduler"):
             self.scheduler = WaitingScheduler(
-                engine, self.config, self.driver, self.lobby, self.notices, self.skips
+                engine, self.config, self.driver, self.middleware_queue, self.notices, self.skips
             )
             engine.replace_scheduler(self.scheduler)
         engine.name_item_pages(item_page)
@@ -146,21 +148,23 @@ class Parts:
 
     def waiting(self) -> list[Waiting]:
         """What waits, for each queue and for the requests in the middleware."""
-        return [*self.lobby.waiting(), *(self.scheduler.waiting() if self.scheduler else ())]
+        queued = self.scheduler.waiting() if self.scheduler else ()
+        return [*self.middleware_queue.waiting(), *queued]
 
     def _watch_waiting(self) -> None:
         if self.sending.pages_on_wire:
             self.driver.activity.note_busy(time.time())
         if self.engine.closing:
-            self.lobby.begin_closing()
-            if not self.lobby:
+            self.middleware_queue.begin_closing()
+            if not self.middleware_queue:
                 self.driver.loader.abandon()
             return
-        self.crowding.tick(files_wait=self.lobby.has_rows and not self.config.dry_run)
+        direct = self.middleware_queue.count_direct
+        self.memory_shares.tick(files_wait=direct > 0 and not self.config.dry_run)
         if self.scheduler:
             self.scheduler.tick()
         queued = self.scheduler.count_waiting() if self.scheduler else 0
-        self.engine.stats.set_value("robotstxt/waiting", queued + self.lobby.count_waiting())
+        self.engine.stats.set_value("robotstxt/waiting", queued + direct)
 
     def note_refused(self, refused: Refuse) -> None:
         if refused.cause in _CLOSE_REASONS:
@@ -184,7 +188,7 @@ class Parts:
         if self._ticker.running:
             self._ticker.stop()
         self.engine.stats.set_value("robotstxt/waiting", 0)
-        self.lobby.begin_closing()
+        self.middleware_queue.begin_closing()
         await self.driver.loader.close()
         for part in (self.driver, self.dry_run, self.skips, self.notices, self.fetched):
             if part:

@@ -5,14 +5,11 @@ import time
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from functools import partial
-from weakref import WeakSet
 
 from scrapy import Request
-from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
-from scrapy.settings import BaseSettings, default_settings
+from scrapy.settings import BaseSettings
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_rfc9309.crawl import proof
@@ -20,23 +17,19 @@ from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
-from scrapy_rfc9309.crawl.loop import Places, own_faults
-from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache
+from scrapy_rfc9309.crawl.loop import Semaphores, own_faults
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
+from scrapy_rfc9309.crawl.retries import Retries
 from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.waiting.lobby import Lobby
+from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
 from scrapy_rfc9309.origins.messages import Answered, Ask, Go, TurnUnused, Wait
-from scrapy_rfc9309.origins.refusal import NO_REPLY, SERVED, Reply
+from scrapy_rfc9309.origins.refusal import NO_REPLY, SERVED
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.robots import product_token
 
 _MOST_FETCHES = 2000
 _OTHER_FILES = 64  # logs, queues, feeds and the store
-# A page that fails twice, or as the probe, goes behind all others, in case the fault is its own.
-_TO_THE_BACK = 1_000_000
-_SET_BACK_KEY = "_rfc9309_set_back"
-_MOST_SET_BACKS = 8  # with fewer, a rate limiter costs files that it would have served
 
 
 class Recalled(IgnoreRequest):
@@ -49,18 +42,15 @@ class Sending:
         engine: Engine,
         config: Config,
         driver: Driver,
-        lobby: Lobby,
+        middleware_queue: MiddlewareQueue,
         store: StoreLink,
         fetched: Fetched | None,
     ) -> None:
-        self._engine, self._driver, self._lobby = engine, driver, lobby
+        self._engine, self._driver, self._middleware_queue = engine, driver, middleware_queue
         self._store, self._fetched = store, fetched
         settings = engine.crawler.settings
-        self._places, self._most_fetches = Places(), _most_fetches(settings)
-        self._spares_pages = bool(config.max_backoff) and not config.dry_run
-        self._retries = settings.getbool("RETRY_ENABLED")
-        self._retried = {None, *map(int, settings.getlist("RETRY_HTTP_CODES"))}
-        self._to_retry: WeakSet[Request] = WeakSet()
+        self._semaphores, self._most_fetches = Semaphores(), _most_fetches(settings)
+        self.retries = Retries(engine.crawler, config)
         self.pages_on_wire = 0
 
     def send(self, download: Download, request: Request) -> Awaitable[Response]:
@@ -72,12 +62,12 @@ class Sending:
         self, download: Download, request: Request, pool_size: int
     ) -> Response:
         self._driver.under_way.arrive(request)
-        async with AsyncExitStack() as places:
+        async with AsyncExitStack() as limits:
             if FETCH_KEY in request.meta:
-                await places.enter_async_context(self._places.one_of(self._most_fetches, None))
+                await limits.enter_async_context(self._semaphores.one_of(self._most_fetches, None))
             if pool_size:  # in the handler's own pool it would be out of reach, and its time run
                 pool = urlparse_cached(request)[:2], request.meta.get("proxy")
-                await places.enter_async_context(self._places.one_of(pool_size, pool))
+                await limits.enter_async_context(self._semaphores.one_of(pool_size, pool))
             return await self._check_and_send(download, request)
 
     async def _check_and_send(self, download: Download, request: Request) -> Response:
@@ -111,7 +101,9 @@ class Sending:
             self.pages_on_wire -= is_page
             if ask or reply is not SERVED or not origin.pages.is_serving:
                 with own_faults():
-                    self._answered(ask or self._ask_of(request, case), reply, sent_at, is_probe)
+                    if ask := ask or self._ask_of(request, case):
+                        self._driver.receive(ask.origin, Answered(ask, reply, sent_at))
+                        self.retries.spare(ask, reply, is_probe=is_probe)
                 if origin.turn.holder is request:  # after such a fault, nothing else would end it
                     self._driver.receive(origin, TurnUnused(is_spent=True))
 
@@ -125,54 +117,11 @@ class Sending:
             status = self._driver.status(ask)
             if isinstance(status, Wait) and request in self._driver.under_way.had_turn:
                 ask.has_waited = True
-                status = await self._lobby.wait(ask, status, "turn")
+                status = await self._middleware_queue.wait(ask, status, "turn")
             if not isinstance(status, Go):
                 self._driver.under_way.sent_back.add(request)
                 raise Recalled
         return ask
-
-    def _answered(self, ask: Ask | None, reply: Reply, sent_at: float, is_probe: bool) -> None:
-        if ask:
-            self._driver.receive(ask.origin, Answered(ask, reply, sent_at))
-            if self._spares_pages and not ask.is_own and reply.kind not in ("served", "denied"):
-                self._spare(ask, reply, is_probe=is_probe)
-
-    def _spare(self, ask: Ask, reply: Reply, *, is_probe: bool) -> None:
-        """While its site refuses, a page does not use up its retries."""
-        request, pages, now = ask.request, ask.origin.pages, time.time()
-        is_retried = reply.status in self._retried
-        if reply.status and not pages.is_vouched_for(now):
-            keep_out_of_http_cache(request)
-            is_new_to_scrapy = reply.status not in default_settings.RETRY_HTTP_CODES
-            if is_new_to_scrapy and not is_retried and request.method in ("GET", "HEAD"):
-                is_retried = True
-                self._to_retry.add(request)
-        # A spider that retries by itself keeps its own count.
-        is_retried &= self._retries and not request.meta.get("dont_retry")
-        # A short queue has no back, so one bad page would pause the site again and again.
-        set_backs = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
-        is_at_fault = set_backs >= _MOST_SET_BACKS and not is_probe
-        has_retried = is_retried and request.meta.get("retry_times")
-        if is_spared := has_retried and pages.holds_back(now) and not is_at_fault:
-            request.meta["retry_times"] -= 1
-        if is_probe or (is_spared and request.callback is not NO_CALLBACK):
-            request.priority -= _TO_THE_BACK
-            request.meta[_SET_BACK_KEY] = request.meta.get(_SET_BACK_KEY, 0) + _TO_THE_BACK
-
-    def retry(self, request: Request) -> Request | None:
-        """For a refusal that Scrapy's retry middleware does not know, such as a challenge."""
-        if not self._to_retry or request not in self._to_retry:
-            return None
-        self._to_retry.discard(request)
-        spider = self._engine.crawler.spider
-        if not self._retries or request.meta.get("dont_retry") or spider is None:
-            return None
-        return get_retry_request(request, spider=spider, reason="the site refuses")
-
-
-def restore_priority(request: Request) -> None:
-    """Before a callback or errback sees a page that was sent to the back."""
-    request.priority += request.meta.pop(_SET_BACK_KEY, 0)
 
 
 def _most_fetches(settings: BaseSettings) -> int:

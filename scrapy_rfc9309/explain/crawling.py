@@ -18,7 +18,7 @@ from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.sending import Recalled, Sending
 from scrapy_rfc9309.crawl.signing import Signer
 from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.waiting.lobby import Lobby
+from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
@@ -51,8 +51,10 @@ class Crawl:
         self._project, self.engine = project, Engine(crawler)
         self._store = StoreLink(store, crawler.stats, config.keep_days, lambda: False)
         self.driver = Driver(self.engine, config, self._store, project.site_rule, lambda *_: None)
-        lobby = Lobby(self.engine, self.driver)
-        self._sending = Sending(self.engine, config, self.driver, lobby, self._store, None)
+        middleware_queue = MiddlewareQueue(self.engine, self.driver)
+        self._sending = Sending(
+            self.engine, config, self.driver, middleware_queue, self._store, None
+        )
         self._ticker, self._sites_read_at = create_looping_call(self._tick), time.monotonic()
 
     async def open(self) -> None:

@@ -14,7 +14,7 @@ class Activity:
     last_busy: float = 0.0  # when it last had a page to download or to pace
     has_pages: bool = False
     # The origins that get no further pages, as their earlier ones wait for media files.
-    crowded: set[str] = field(default_factory=set)
+    over_share: set[str] = field(default_factory=set)
 
     def note_page(self, now: float) -> None:
         self.has_pages = True

@@ -93,7 +93,7 @@ class Origin:
             and files.snapshot.basis != "stopped"
             and (files.tdmrep is None or files.tdmrep.is_current(now))
             and not (self.site or files.delay or self.pages.holds_back(now))
-            and self.name not in self._activity.crowded
+            and self.name not in self._activity.over_share
         )
 
     def is_in_use(self, now: float) -> bool:
@@ -143,7 +143,7 @@ class Origin:
                 return Wait("hold", site.hold_until, site.hold_until)
         if ask.is_exempt:
             return Go(None)
-        if ask.is_queued and self.name in self._activity.crowded:
+        if ask.is_queued and self.name in self._activity.over_share:
             return Wait("files", now + RECHECK)
         files = self.files(ask.crawler)
         is_decided = ask.is_sending and not ask.has_waited
@@ -226,7 +226,7 @@ class Origin:
 
     def _free_until(self, ask: Ask) -> float:
         """Holding costs nothing while there is other work, unless it stops another's pages."""
-        stops_pages = ask.file_of != self.name and ask.file_of in self._activity.crowded
+        stops_pages = ask.file_of != self.name and ask.file_of in self._activity.over_share
         return 0.0 if stops_pages else self._activity.last_busy
 
     def _may_keep(self, files: Files) -> bool:
@@ -300,9 +300,9 @@ class Origin:
             case m.SiteChanged(site):
                 self.site = site
                 return [Wake()]
-            case m.Crowded(is_crowded):
-                crowded = self._activity.crowded
-                (crowded.add if is_crowded else crowded.discard)(self.name)
+            case m.ShareUsedUp(is_used_up):
+                over_share = self._activity.over_share
+                (over_share.add if is_used_up else over_share.discard)(self.name)
                 return [Wake()]
             case m.Closing():
                 ended = (

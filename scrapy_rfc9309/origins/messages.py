@@ -123,8 +123,8 @@ class SiteChanged(NamedTuple):
     site: SiteRule | None
 
 
-class Crowded(NamedTuple):
-    is_crowded: bool
+class ShareUsedUp(NamedTuple):
+    is_used_up: bool
 
 
 class Closing(NamedTuple):
@@ -141,7 +141,7 @@ Event = (
     | HomeAnswered
     | RefusalShared
     | SiteChanged
-    | Crowded
+    | ShareUsedUp
     | Closing
 )
 

@@ -21,7 +21,7 @@ ReadHistories = Callable[[Collection[Key]], dict[Key, History]]
 
 
 @dataclass(slots=True)
-class Tally:
+class Counts:
     """Counts to add to a record, and stamps that replace its own if they are later."""
 
     expires: float
@@ -64,7 +64,7 @@ class SkipRow(NamedTuple):
 
 @dataclass(slots=True)
 class Changes:
-    tallies: dict[Key, Tally] = field(default_factory=dict)  # for every record that is touched
+    tallies: dict[Key, Counts] = field(default_factory=dict)  # for every record that is touched
     skips: list[SkipRow] = field(default_factory=list)
     histories: dict[Key, History] = field(default_factory=dict)
 
@@ -73,10 +73,10 @@ def counts_and_skips(batch: Batch, now: float) -> Changes:
     """The part that does not depend on what is stored, and so needs no lock."""
     keep = batch.keep_days * DAY
     expires = now + max(keep, RECORD_RETENTION)
-    tallies: defaultdict[Key, Tally] = defaultdict(lambda: Tally(expires))
+    tallies: defaultdict[Key, Counts] = defaultdict(lambda: Counts(expires))
     for key, requests in batch.requests.items():
         if requests:
-            tallies[key] = Tally(expires, requests, keep_until=now + keep)
+            tallies[key] = Counts(expires, requests, keep_until=now + keep)
     for skip in batch.skips:
         tally = tallies[skip.origin, skip.crawler]
         tally.keep_until = max(tally.keep_until, skip.at + keep)
@@ -85,7 +85,7 @@ def counts_and_skips(batch: Batch, now: float) -> Changes:
         else:
             tally.skips += 1
     for new in batch.fetches:
-        tallies.setdefault(new.key, Tally(expires))
+        tallies.setdefault(new.key, Counts(expires))
     return Changes(tallies, [SkipRow.of(skip, keep) for skip in batch.skips])
 
 

@@ -8,8 +8,8 @@ from scrapy import Request
 
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
+from scrapy_rfc9309.crawl.recording.most_frequent import SUMMARY_ROWS, MostFrequent
 from scrapy_rfc9309.crawl.recording.skips import Skips, rule_of
-from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS, Tally
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, cause_of
 from scrapy_rfc9309.origins.snapshot import Case
@@ -30,7 +30,7 @@ class DryRun:
         self._undecided: dict[Request, Decision] = {}
         # A real crawl would not request these, so what befalls them later is no further loss.
         self._unfollowed = FirstTimes()
-        self._lost, self._gained, self._stopped = Tally(), Tally(), Tally()
+        self._lost, self._gained, self._stopped = MostFrequent(), MostFrequent(), MostFrequent()
         self._dropped_anyway, self._crawler = 0, ""
         self._paced: dict[str, tuple[int, float]] = {}  # pages and gap, by origin
         self._unsaved: set[str] = set()

@@ -8,7 +8,7 @@ from scrapy_rfc9309.crawl.agents import default_agent
 from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.recording.tally import SUMMARY_ROWS
+from scrapy_rfc9309.crawl.recording.most_frequent import SUMMARY_ROWS
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.oddities import oddity_of
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record

@@ -10,9 +10,9 @@ from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
+from scrapy_rfc9309.crawl.recording.most_frequent import MostFrequent
 from scrapy_rfc9309.crawl.recording.referers import referer_of
 from scrapy_rfc9309.crawl.recording.run import RunRecorder
-from scrapy_rfc9309.crawl.recording.tally import Tally
 from scrapy_rfc9309.crawl.signals import request_skipped
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip, cause_of
@@ -54,7 +54,7 @@ class Skips:
         self._store = store
         self._export = SkipExport(config.skipped_file) if config.skipped_file else None
         self._first_times = FirstTimes()
-        self._by_rule = Tally()
+        self._by_rule = MostFrequent()
 
     def add(
         self, request: Request, decision: Decision, cause: Cause, requested_url: str | None = None

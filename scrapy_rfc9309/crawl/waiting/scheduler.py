@@ -25,7 +25,7 @@ from scrapy_rfc9309.crawl.recording.notices import Notices
 from scrapy_rfc9309.crawl.recording.referers import item_page
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.waiting import queues
-from scrapy_rfc9309.crawl.waiting.lobby import Lobby
+from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
 from scrapy_rfc9309.crawl.waiting.queues import MemoryQueues, Queues, Waiting
 from scrapy_rfc9309.crawl.waiting.redis_queues import RedisQueues
 from scrapy_rfc9309.crawl.waiting.wrapped import Wrapped
@@ -47,12 +47,12 @@ class WaitingScheduler(BaseScheduler):
         engine: Engine,
         config: Config,
         driver: Driver,
-        lobby: Lobby,
+        middleware_queue: MiddlewareQueue,
         notices: Notices,
         skips: Skips,
     ) -> None:
         self._wrapped = wrapped = Wrapped(engine.scheduler, engine.crawler)
-        self._engine, self._driver, self._lobby = engine, driver, lobby
+        self._engine, self._driver, self._middleware_queue = engine, driver, middleware_queue
         self._notices, self._skips, self._is_dry_run = notices, skips, config.dry_run
         self._agents, notices.can_resume = Agents(engine.crawler), wrapped.can_resume
         self._memory = MemoryQueues(self._agents)
@@ -154,7 +154,7 @@ class WaitingScheduler(BaseScheduler):
         """
         spider: Any = self._engine.crawler.spider
         waiting, wrapped = self.count_waiting(), self._wrapped
-        if time.monotonic() < self._start_urls_at or not (waiting or self._lobby):
+        if time.monotonic() < self._start_urls_at or not (waiting or self._middleware_queue):
             return
         if waiting >= _START_URLS_AHEAD and not (wrapped.is_redis and wrapped.can_resume):
             self._notices.backing_off(_START_URLS_AHEAD, of_start_urls=True)
@@ -166,7 +166,7 @@ class WaitingScheduler(BaseScheduler):
                 spider.spider_idle_start_time = int(time.time())  # for MAX_IDLE_TIME_BEFORE_CLOSE
 
     def has_pending_requests(self) -> bool:
-        if self._lobby or any(one.is_pending for one in self._aside):
+        if self._middleware_queue or any(one.is_pending for one in self._aside):
             return True
         wrapped = self._wrapped
         if wrapped.scheduler.has_pending_requests():
@@ -182,7 +182,7 @@ class WaitingScheduler(BaseScheduler):
             self._redis.sync()
         if waiting := self.count_waiting():
             self._engine.stats.max_value("robotstxt/set_aside_max", waiting)
-        if waiting or self._lobby or (self._redis and self._redis.is_pending):
+        if waiting or self._middleware_queue or (self._redis and self._redis.is_pending):
             self._engine.wake()  # for what other workers have queued meanwhile
 
     def waiting(self) -> Iterator[Waiting]:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.stores import codec
-from scrapy_rfc9309.stores.changes import Changes, SkipRow, Tally
+from scrapy_rfc9309.stores.changes import Changes, SkipRow, Counts
 from scrapy_rfc9309.stores.format1 import values
 from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
 from scrapy_rfc9309.stores.history import History
@@ -47,8 +47,8 @@ class Converted:
     changes: Changes = field(default_factory=Changes)
     damaged: set[int] = field(default_factory=set)  # positions in the input
 
-    def tally(self, key: Key, now: float) -> Tally:
-        fresh = Tally(now + RECORD_RETENTION, keep_until=now + _KEEP)
+    def tally(self, key: Key, now: float) -> Counts:
+        fresh = Counts(now + RECORD_RETENTION, keep_until=now + _KEEP)
         return self.changes.tallies.setdefault(key, fresh)
 
     def counted(self) -> Counter[str]:

@@ -6,7 +6,7 @@ SUMMARY_ROWS = 10
 _TALLIED = 1000
 
 
-class Tally:
+class MostFrequent:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self.total = 0

@@ -14,7 +14,7 @@ from scrapy import Request
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.notices import Notices
-from scrapy_rfc9309.origins.messages import Crowded
+from scrapy_rfc9309.origins.messages import ShareUsedUp
 from scrapy_rfc9309.origins.urls import origin_of
 
 # In multiples of the user's limit.
@@ -23,7 +23,7 @@ _FOR_ALL = 20
 _LEAST_SIZE = 1024  # as Scrapy counts a response
 
 
-class Crowding:
+class MemoryShares:
     def __init__(self, engine: Engine, driver: Driver, notices: Notices) -> None:
         self._engine, self._driver, self._notices = engine, driver, notices
         self._limit = 0  # the user's, while it is raised
@@ -45,8 +45,8 @@ class Crowding:
             with suppress(ValueError):  # it is in the scraper for its errback
                 sizes[origin_of(request.url)] += self._sizes.get(request, _LEAST_SIZE)
         most, self._at_last_tick = limit * _FOR_ONE_ORIGIN, scraping
-        crowded = {origin for origin, size in sizes.items() if origin and size > most}
-        for origin in crowded ^ self._driver.activity.crowded:
-            self._driver.receive(self._driver.origin(origin), Crowded(origin in crowded))
+        over_share = {origin for origin, size in sizes.items() if origin and size > most}
+        for origin in over_share ^ self._driver.activity.over_share:
+            self._driver.receive(self._driver.origin(origin), ShareUsedUp(origin in over_share))
         if sizes.total() > limit * _FOR_ALL:
             self._notices.scraper_is_full(limit * _FOR_ALL)

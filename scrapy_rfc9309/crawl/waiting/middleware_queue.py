@@ -23,10 +23,10 @@ from scrapy_rfc9309.origins.messages import Ask, Status, Wait
 #   first    others wait for it: our own fetch, or a download that a middleware awaits
 #   turn     it had the turn, and stays only until it gets that back
 #   moment   it came from the scheduler, and goes back there unless a fetch ends very soon
-#   row      a media file or another direct download, behind the others of its origin
+#   direct   a media file or another direct download, behind the others of its origin
 #   slot     it has nowhere to go back to, and keeps its download slot
-Stay = Literal["first", "turn", "moment", "row", "slot"]
-_ORDER: tuple[Stay, ...] = ("first", "turn", "moment", "row", "slot")
+Stay = Literal["first", "turn", "moment", "direct", "slot"]
+_ORDER: tuple[Stay, ...] = ("first", "turn", "moment", "direct", "slot")
 
 # Staying keeps the crawl from looking further ahead than its slots reach, but costs a slot.
 _MOMENT = 0.5
@@ -44,30 +44,23 @@ class _Waiter:
     done: Latch = field(default_factory=Latch)
 
 
-class Lobby:
+class MiddlewareQueue:
     def __init__(self, engine: Engine, driver: Driver) -> None:
         self._engine, self._driver = engine, driver
         # Only the first of a row asks. Any other kind of waiter is a row of its own.
         self._rows: dict[Origin, dict[object, deque[_Waiter]]] = {}
         self._wakers: dict[Origin, Callable[[], None]] = {}
         # A request counts until it is back in its slot, or the crawl would seem idle meanwhile.
-        self._inside = self._in_rows = 0
+        self._inside = self.count_direct = 0
         self._closing_since = math.inf
 
     def __bool__(self) -> bool:
         return self._inside > 0
 
-    @property
-    def has_rows(self) -> bool:
-        return self._in_rows > 0
-
-    def count_waiting(self) -> int:
-        return self._in_rows
-
     def waiting(self) -> Iterator[Waiting]:
         for origin, rows in self._rows.items():
             for row in rows.values():
-                if isinstance(wait := row[0].status, Wait) and row[0].stay in ("row", "slot"):
+                if isinstance(wait := row[0].status, Wait) and row[0].stay in ("direct", "slot"):
                     yield Waiting(origin, wait, len(row))
 
     async def wait(self, ask: Ask, wait: Wait, stay: Stay) -> Status:
@@ -75,12 +68,12 @@ class Lobby:
         waiter, origin = _Waiter(ask, stay, wait), ask.origin
         if (until := self._stays_until(waiter, wait)) <= waiter.arrived:
             return wait
-        key = (ask.crawler, ask.is_exempt) if stay == "row" else waiter
+        key = (ask.crawler, ask.is_exempt) if stay == "direct" else waiter
         self._rows.setdefault(origin, {}).setdefault(key, deque()).append(waiter)
         wake = self._wakers.setdefault(origin, partial(self._serve, origin))
         self._driver.sleep(origin, min(wait.until, until), wake)
         self._inside += 1
-        self._in_rows += stay == "row"
+        self.count_direct += stay == "direct"
         keeps_slot = stay in ("moment", "slot")
         try:
             with nullcontext() if keeps_slot else self._engine.uncounted(ask.request):
@@ -109,7 +102,7 @@ class Lobby:
                 if isinstance(status, Wait) and until > time.time():
                     self._driver.sleep(origin, min(status.until, until), self._wakers[origin])
                     break
-                self._in_rows -= row.popleft().stay == "row"
+                self.count_direct -= row.popleft().stay == "direct"
                 waiter.done.open()
             else:
                 del rows[key]
