@@ -16,9 +16,9 @@ from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR, Fetch, Record
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.wording import printable
+from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import turns
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, Store, StoreError
 

@@ -1,12 +1,10 @@
 """Decisions in words and as flat rows, the same wherever they are shown."""
 
-from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import lru_cache
 
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
 from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE, Fetch
-from scrapy_rfc9309.origins.runs import Run
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import Verdict
 from scrapy_rfc9309.usage.values import Statement
@@ -30,14 +28,6 @@ _HEADINGS: dict[Cause, str] = {
     "usage_fetched": "Fetched but not used, as the page refuses this use",
     "nofollow": "Not followed, as the page that links to it says nofollow",
 }
-_LOSSES = {
-    "unreachable": "not fetched, as robots.txt was unreachable",
-    "refusing": "not fetched, as the site went on refusing",
-    "denied": "denied by the site",
-    "closed": "still waiting when the crawl closed",
-    "newly_forbidden": "skipped that the site's earlier rules allowed",
-}
-_ORIGINS_OF_A_LOSS = 5
 _DRY_RUN_FATES: dict[Cause | None, str] = {
     "unreachable": "would have been held",
     "usage_fetched": "would have been fetched but not used",
@@ -149,30 +139,6 @@ def deciding_line(verdict: Verdict) -> str:
     if rule := verdict.rule:
         return f"line {rule.line} {quoted(rule.text)}"
     return _WITHOUT_RULE[verdict.reason]
-
-
-def run_faults(run: Run) -> list[str]:
-    """Why a run is incomplete. Under a cause, indented lines give its origins."""
-    killed = [
-        f"Worker {one.worker} was killed, and last seen {duration(run.now - one.at)} ago"
-        for one in run.those("killed")
-    ]
-    early = [
-        f"Closed as {one.close_reason}"
-        + (f" with {one.left:,} request{'s' * (one.left > 1)} still queued" if one.left else "")
-        for one in run.closed_early
-    ]
-    return [*killed, *early, *_loss_lines(run)]
-
-
-def _loss_lines(run: Run) -> Iterator[str]:
-    for cause, total in run.missed.items():
-        yield f"{total:,} page{'' if total == 1 else 's'} {_LOSSES.get(cause, cause)}"
-        shown = [loss for loss in run.losses if loss.cause == cause][:_ORIGINS_OF_A_LOSS]
-        for loss in shown:
-            yield f"{loss.count:>8,}  {loss.origin}  {printable(loss.detail)}".rstrip()
-        if rest := total - sum(loss.count for loss in shown):
-            yield f"{rest:>8,}  elsewhere"
 
 
 def clock_time(timestamp: float) -> str:

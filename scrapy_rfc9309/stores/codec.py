@@ -17,11 +17,11 @@ from typing import Any, Generic, TypeVar
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch, Record, Terms
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import Loss, Waiting, WorkerRun
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.timeline import KeptVersion, Span
 from scrapy_rfc9309.robots import Group, Rule, Verdict, product_token
+from scrapy_rfc9309.runs import Loss, Waiting, WorkerRun
 from scrapy_rfc9309.stores.history import History, UnknownFields
 from scrapy_rfc9309.stores.protocol import DryRunPace, Key, StoreError
 from scrapy_rfc9309.usage.values import Statement

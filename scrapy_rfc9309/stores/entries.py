@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, get_args
 
 from scrapy_rfc9309.origins.record import DAY, Record
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
+from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import Batch
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION

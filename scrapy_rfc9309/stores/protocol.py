@@ -13,10 +13,10 @@ from typing import Protocol
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.robots.source import compressed
+from scrapy_rfc9309.runs import WorkerRun
 
 logger = logging.getLogger("scrapy_rfc9309")
 

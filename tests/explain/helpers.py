@@ -12,10 +12,10 @@ from pathlib import Path
 
 from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.record import Fetch, version_of
-from scrapy_rfc9309.origins.runs import WorkerRun
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import RobotsTxt, product_token
+from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, NewFetch
 

@@ -3,9 +3,9 @@
 from playwright.async_api import expect
 from scrapy.utils.defer import deferred_f_from_coro_f
 
-from scrapy_rfc9309.origins.runs import Waiting
 from scrapy_rfc9309.origins.site_orders import SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.runs import Waiting
 from scrapy_rfc9309.usage.values import Statement
 from tests.explain.helpers import RULES, overflows
 from tests.explain.test_report_page import SHOP, open_origin

@@ -6,10 +6,10 @@ import pytest
 
 from scrapy_rfc9309.origins.record import DAY, HOUR
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import Loss, Waiting
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.wording import iso_time
+from scrapy_rfc9309.runs import Loss, Waiting
 from tests.explain.helpers import RULES, Past, make_project
 
 SHOP, NEWS = "https://shop.example", "https://news.example"

@@ -10,9 +10,9 @@ from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.refusal import Reply
-from scrapy_rfc9309.origins.runs import ORIGINS_KEPT, Loss
 from scrapy_rfc9309.origins.wording import deciding_line, failure, printable, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
+from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss
 from scrapy_rfc9309.stores.protocol import Store
 from scrapy_rfc9309.usage.values import refusal
 

@@ -22,10 +22,9 @@ from scrapy_rfc9309.crawl.recording.status import longest_queues
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.waiting.queues import Waiting
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.runs import Run, WorkerRun, pid_space, runs_in
 from scrapy_rfc9309.origins.urls import origin_of
-from scrapy_rfc9309.origins.wording import run_faults
 from scrapy_rfc9309.robots import product_token
+from scrapy_rfc9309.runs import Run, WorkerRun, pid_space, run_faults, runs_in
 
 logger = logging.getLogger("scrapy_rfc9309")
 

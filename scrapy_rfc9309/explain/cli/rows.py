@@ -7,9 +7,9 @@ from scrapy_rfc9309.explain.report.reading import Notes
 from scrapy_rfc9309.explain.report.standing import Standing
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import Waiting
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import iso_time
+from scrapy_rfc9309.runs import Waiting
 
 Json = dict[str, Any]
 

@@ -12,8 +12,8 @@ from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.status import Status, runs_of
-from scrapy_rfc9309.origins.runs import Run, WorkerRun
 from scrapy_rfc9309.origins.wording import iso_time
+from scrapy_rfc9309.runs import Run, WorkerRun
 from scrapy_rfc9309.stores.protocol import Store
 
 

@@ -16,11 +16,11 @@ from scrapy_rfc9309.explain.report.words import in_letters, local_time
 from scrapy_rfc9309.explain.sites import StoredSites
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch, Record
-from scrapy_rfc9309.origins.runs import Run, Waiting
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.timeline import Unknown, in_force
 from scrapy_rfc9309.robots import RobotsTxt, product_token
+from scrapy_rfc9309.runs import Run, Waiting
 from scrapy_rfc9309.stores.protocol import Store
 
 _NEIGHBOURS = 3

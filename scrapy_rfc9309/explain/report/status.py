@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
 from scrapy_rfc9309.origins.record import HOUR
 from scrapy_rfc9309.origins.refusal import Refusal
-from scrapy_rfc9309.origins.runs import Run, Waiting, latest_runs
-from scrapy_rfc9309.origins.wording import duration, run_faults
+from scrapy_rfc9309.origins.wording import duration
+from scrapy_rfc9309.runs import Run, Waiting, latest_runs, run_faults
 from scrapy_rfc9309.stores.protocol import Store
 
 ORIGINS_SHOWN = 10

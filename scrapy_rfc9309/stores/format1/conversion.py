@@ -11,7 +11,7 @@ from typing import Protocol
 
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.stores import codec
-from scrapy_rfc9309.stores.changes import Changes, SkipRow, Counts
+from scrapy_rfc9309.stores.changes import Changes, Counts, SkipRow
 from scrapy_rfc9309.stores.format1 import values
 from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
 from scrapy_rfc9309.stores.history import History

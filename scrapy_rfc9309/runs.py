@@ -3,15 +3,26 @@
 import os
 import socket
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from scrapy_rfc9309.origins.wording import duration, printable
+
 ORIGINS_KEPT = 50  # in each of a run's lists
 SILENT_FOR = 30.0  # seconds without an update, after which a worker counts as killed
+
+_LOSSES = {
+    "unreachable": "not fetched, as robots.txt was unreachable",
+    "refusing": "not fetched, as the site went on refusing",
+    "denied": "denied by the site",
+    "closed": "still waiting when the crawl closed",
+    "newly_forbidden": "skipped that the site's earlier rules allowed",
+}
+_ORIGINS_OF_A_LOSS = 5
 
 State = Literal["running", "ended", "killed"]
 
@@ -222,3 +233,27 @@ def latest_runs(
         alike[worker.spider, apart(worker)].append(worker)
     latest = (runs_in(some, now)[-1] for some in alike.values())
     return sorted(latest, key=lambda run: -run.last.at)
+
+
+def run_faults(run: Run) -> list[str]:
+    """Why a run is incomplete. Under a cause, indented lines give its origins."""
+    killed = [
+        f"Worker {one.worker} was killed, and last seen {duration(run.now - one.at)} ago"
+        for one in run.those("killed")
+    ]
+    early = [
+        f"Closed as {one.close_reason}"
+        + (f" with {one.left:,} request{'s' * (one.left > 1)} still queued" if one.left else "")
+        for one in run.closed_early
+    ]
+    return [*killed, *early, *_loss_lines(run)]
+
+
+def _loss_lines(run: Run) -> Iterator[str]:
+    for cause, total in run.missed.items():
+        yield f"{total:,} page{'' if total == 1 else 's'} {_LOSSES.get(cause, cause)}"
+        shown = [loss for loss in run.losses if loss.cause == cause][:_ORIGINS_OF_A_LOSS]
+        for loss in shown:
+            yield f"{loss.count:>8,}  {loss.origin}  {printable(loss.detail)}".rstrip()
+        if rest := total - sum(loss.count for loss in shown):
+            yield f"{rest:>8,}  elsewhere"
