@@ -6,6 +6,8 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 
+from scrapy_rfc9309.crawl.fetching.borrowing import plain_copy
+
 
 class HttpCache:
     def __init__(self, crawler: Crawler) -> None:
@@ -21,7 +23,7 @@ class HttpCache:
         cache = self._middleware
         if cache is None or request.meta.get("dont_cache"):
             return False
-        request = request.copy()  # the policy adds headers to what it is shown
+        request = plain_copy(request)  # the policy adds headers to what it is shown
         for name, value in self._crawler.settings.getdict("DEFAULT_REQUEST_HEADERS").items():
             if value is not None:
                 request.headers.setdefault(name, value)

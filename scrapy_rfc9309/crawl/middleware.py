@@ -56,9 +56,7 @@ class RobotsTxtMiddleware:
                     ask.is_direct, ask.file_of = True, origin_of(item_page.get() or "")
                 status = await parts.middleware_queue.wait(ask, status, stay)
             if is_scheduled and isinstance(status, Wait):
-                driver.under_way.leave(request)
-                driver.under_way.sent_back.add(request)
-                return request
+                return driver.under_way.send_back(request)
             self._enforce(ask, status, request)
         else:
             proof.cases.pop(request, None)
@@ -112,27 +110,25 @@ class RobotsTxtMiddleware:
         if parts.signer:
             parts.signer.note_end(request, None)
         if isinstance(exception, Recalled):
-            return self._to_wait_again(request)
-        restore_priority(request)
-        is_scrapys = type(exception) is IgnoreRequest and str(exception) == SCRAPYS_WORDS
-        if is_scrapys and parts.dry_run and (case := proof.cases.get(request)):
-            parts.dry_run.note_dropped_by_scrapy(request, case)
-        return None
-
-    def _to_wait_again(self, request: Request) -> Request:
-        if self._parts.scheduler or self._is_direct(request):
             return request
-        return request.replace(dont_filter=True)
+        restore_priority(request)
+        if type(exception) is not IgnoreRequest:
+            return None
+        if str(exception) == SCRAPYS_WORDS:
+            if parts.dry_run and (case := proof.cases.get(request)):
+                parts.dry_run.note_dropped_by_scrapy(request, case)
+        elif request in parts.driver.under_way.returning and not parts.engine.closing:
+            parts.notices.dropped_after_wait(request.url)
+        return None
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts
-        if request in parts.driver.under_way.sent_back:  # a middleware has answered the Recalled
-            self.process_exception(request, Recalled())
-            return self._to_wait_again(request)
+        if request in parts.sending.recalled:  # and a middleware has answered that exception
+            return request
         parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
         if parts.signer:
             parts.signer.note_end(request, response)
-        if (retry := parts.sending.retries.retry(request)) is not None:
+        if (retry := parts.sending.retries.retry(request, response)) is not None:
             return retry
         parts.run.note_response(response, request)
         parts.memory_shares.note_response(request, len(response.body))

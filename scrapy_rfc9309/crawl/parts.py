@@ -107,7 +107,7 @@ class Parts:
         engine.open()
         if self.signer:  # first, so that it runs last, after every wait
             engine.around_sending(self.signer.send)
-        engine.around_sending(self.sending.send)
+        self.sending.open()
         with own_faults():
             await self._read_refusals()
             await self._sync_sites()

@@ -18,7 +18,8 @@ from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
 from scrapy_rfc9309.crawl.loop import Semaphores, own_faults
-from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
+from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache
+from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine, Middlewares
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.retries import Retries
 from scrapy_rfc9309.crawl.store_link import StoreLink
@@ -50,10 +51,31 @@ class Sending:
         self._store, self._fetched = store, fetched
         settings = engine.crawler.settings
         self._semaphores, self._most_fetches = Semaphores(), _most_fetches(settings)
-        self.retries = Retries(engine.crawler, config)
+        self.retries = Retries(engine.crawler, config, driver)
+        self.recalled: set[Request] = set()  # on their way out through the middlewares
         self.pages_on_wire = 0
 
-    def send(self, download: Download, request: Request) -> Awaitable[Response]:
+    def open(self) -> None:
+        self._engine.around_middlewares(self._pass_middlewares)
+        self._engine.around_sending(self._send)
+
+    async def _pass_middlewares(
+        self, run: Middlewares, download: Download, request: Request
+    ) -> Response | Request:
+        """They hear of a recall, so that they can clean up. What they make of it does not count."""
+        try:
+            result = await run(download, request)
+            if request not in self.recalled:
+                return result
+        except Exception:
+            if request not in self.recalled:
+                raise
+        finally:
+            self.recalled.discard(request)
+        keep_out_of_http_cache(request, False)
+        return self._driver.under_way.send_back(request, from_wire=True)
+
+    def _send(self, download: Download, request: Request) -> Awaitable[Response]:
         if (pool_size := self._engine.pool_size(request)) or FETCH_KEY in request.meta:
             return self._send_within_limits(download, request, pool_size)
         return self._check_and_send(download, request)
@@ -119,7 +141,8 @@ class Sending:
                 ask.has_waited = True
                 status = await self._middleware_queue.wait(ask, status, "turn")
             if not isinstance(status, Go):
-                self._driver.under_way.sent_back.add(request)
+                self.recalled.add(request)
+                keep_out_of_http_cache(request)  # for a middleware may answer the exception
                 raise Recalled
         return ask
 

@@ -34,6 +34,8 @@ class UnderWay:
         self.had_turn: WeakSet[Request] = WeakSet()
         # On their way back to wait, which is no new scheduling and no failure.
         self.sent_back: WeakSet[Request] = WeakSet()
+        # Middlewares see them a second time: those before ours or, if true, all.
+        self.returning: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
         self._is_listening = False
 
     def turn_claimed(self, origin: Origin, is_granted: bool, seconds: float) -> None:
@@ -72,6 +74,8 @@ class UnderWay:
 
     def pass_on(self, request: Request) -> None:
         """It has passed our middleware."""
+        if self.returning.get(request) is False:
+            del self.returning[request]
         if FETCH_KEY in request.meta:
             self._in_middlewares[request] = time.monotonic()
             self._engine.discount_size(request)
@@ -89,6 +93,14 @@ class UnderWay:
             self._turns[origin] = time.monotonic()
             self._receive(origin, m.TurnUnused(is_spent))
 
+    def send_back(self, request: Request, *, from_wire: bool = False) -> Request:
+        """The result is for the engine, which schedules it or downloads it again."""
+        self.leave(request)
+        self.sent_back.add(request)
+        self.returning[request] = from_wire or self.returning.get(request, False)
+        request.dont_filter |= not self._engine.can("scheduler")
+        return request
+
     def _give_up_turn(self, request: Request) -> None:
         since = self._in_middlewares.get(request)
         self.had_turn.add(request)
@@ -99,10 +111,12 @@ class UnderWay:
     def tick(self) -> None:
         now = time.monotonic()
         for request in [*self._holders, *self._in_middlewares]:
+            origin = self._holders.get(request)
             waited = now - self._in_middlewares.get(request, now)
             if not self._engine.is_under_way(request):  # a middleware made another of it
                 self.leave(request, is_spent=True)
-            elif request in self._holders and waited > _UNUSED_TURN_LASTS:
+            # A middleware may be downloading it by itself, so it keeps the turn for a whole gap.
+            elif origin and waited > max(_UNUSED_TURN_LASTS, origin.turn.gap):
                 self._give_up_turn(request)
             elif FETCH_KEY in request.meta and waited > self._fetch_patience:
                 self._engine.time_out(request)

@@ -15,7 +15,7 @@ from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.exceptions import refusal_for
 from scrapy_rfc9309.crawl.loop import Latch, spawn
 from scrapy_rfc9309.crawl.private.engine import Engine
-from scrapy_rfc9309.crawl.sending import Recalled, Sending
+from scrapy_rfc9309.crawl.sending import Sending
 from scrapy_rfc9309.crawl.signing import Signer
 from scrapy_rfc9309.crawl.store_link import StoreLink
 from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
@@ -60,7 +60,7 @@ class Crawl:
     async def open(self) -> None:
         if self._signer:
             self.engine.around_sending(self._signer.send)
-        self.engine.around_sending(self._sending.send)
+        self._sending.open()
         await self._read_refusals()
         self._ticker.start(_TICK, now=False)
 
@@ -133,9 +133,8 @@ class Crawl:
         self.driver.under_way.leave(request, is_spent=True)
         return response
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+    def process_exception(self, request: Request, exception: Exception) -> None:
         self.driver.under_way.leave(request)
-        return request if isinstance(exception, Recalled) else None
 
 
 class Unsent(IgnoreRequest):

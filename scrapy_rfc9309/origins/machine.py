@@ -291,6 +291,8 @@ class Origin:
                 return self._end_turn(now, is_spent=is_spent)
             case m.Answered():
                 return self._answered(event, now)
+            case m.Recovered():
+                return self.pages.vouch(now)
             case m.FileArrived():
                 return self._file_arrived(event, now)
             case m.HomeAnswered(is_served):

@@ -103,6 +103,10 @@ class Answered(NamedTuple):
     sent_at: float
 
 
+class Recovered(NamedTuple):
+    """A page failed on the wire, and a middleware has got it by another route."""
+
+
 class FileArrived(NamedTuple):
     get: GetFile
     record: Record | None = None  # None if the attempt was abandoned
@@ -137,6 +141,7 @@ Event = (
     | TurnUnused
     | TurnClaimed
     | Answered
+    | Recovered
     | FileArrived
     | HomeAnswered
     | RefusalShared

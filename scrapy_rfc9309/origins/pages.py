@@ -12,7 +12,7 @@ RUN = 10
 # A site that has served pages may just have a section for members.
 _DENIED_RUN_AFTER_SERVING = 50
 _PROBES = 5
-_HOME_VOUCHES_FOR = MINUTE
+_VOUCHED_FOR = MINUTE
 
 
 class Pages:
@@ -101,12 +101,16 @@ class Pages:
         if pause and not is_served and pause.section != "/":
             return self._share(pause.changed(pause.at, section="/"))
         if is_served:
-            self._run, self._vouched_until = (), now + _HOME_VOUCHES_FOR
-            # A CDN may serve the home page from its cache, while the site is still overloaded.
-            if pause and now >= pause.until and not pause.asks_to_slow_down:
-                return self._end(pause.changed(now, state="over", until=0.0))
-            return []
+            return self.vouch(now, ends_pause=bool(pause and now >= pause.until))
         return self._begin_pause(self._origin, self._last, now) if is_in_doubt and not pause else []
+
+    def vouch(self, now: float, *, ends_pause: bool = True) -> list[Action]:
+        """The site serves, although pages fail."""
+        self._run, self._vouched_until = (), now + _VOUCHED_FOR
+        # A CDN may serve a page from its cache, while the site is still overloaded.
+        if ends_pause and (pause := self.pause(now)) and not pause.asks_to_slow_down:
+            return self._end(pause.changed(now, state="over", until=0.0))
+        return []
 
     def take_over(self, theirs: Refusal, now: float) -> list[Action]:
         ours = self.refusal

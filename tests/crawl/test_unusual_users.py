@@ -8,6 +8,7 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.core.scheduler import Scheduler
 from scrapy.http import HtmlResponse
+from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import AlreadyCalledError
 
 from tests.support.crawls import FILES, RULES, Recorder, short_crawl, until
@@ -24,29 +25,9 @@ def pause_once():
     return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")
 
 
-class AnswersExceptions:
-    def process_exception(self, request, exception):
-        return HtmlResponse(request.url, body=b"failed")
-
-
-class ReturnsTheRequest:
-    def process_exception(self, request, exception):
-        return request
-
-
 class AnswersWithoutUrl:
     def process_response(self, request, response):
         return HtmlResponse("") if request.url.endswith("/page") else response
-
-
-@pytest.mark.parametrize("middleware", [AnswersExceptions, ReturnsTheRequest])
-@ensureDeferred
-async def test_a_middleware_that_catches_every_exception_loses_no_page_to_a_pause(site, middleware):
-    web = site(RULES, page=pause_once())
-    spider = await short_crawl(
-        web.urls(5), DOWNLOADER_MIDDLEWARES={middleware: 543}, **ONE_AT_A_TIME
-    )
-    assert [response.body for response in spider.responses] == [b"page"] * 5
 
 
 @ensureDeferred
@@ -229,3 +210,54 @@ async def test_a_job_goes_on_past_a_request_whose_callback_is_gone(site, caplog)
     await short_crawl([web.url("/first")], JOBDIR="job", CONCURRENT_REQUESTS=1)
     caplog.clear()  # of Scrapy's traceback
     assert web.pages == ["/page", "/first", "/last"]
+
+
+class ProductRequest(Request):
+    def __init__(self, web, number):
+        super().__init__(web.url(f"/page{number}"))
+
+
+@ensureDeferred
+async def test_a_request_with_a_constructor_of_its_own_is_paced_beside_the_cache(site):
+    web = site(paced(0.1))
+    plan = [ProductRequest(web, number) for number in range(3)]
+    spider = await short_crawl(plan, HTTPCACHE_ENABLED=True)
+    assert (len(spider.responses), spider.errors) == (3, [])
+
+
+@ensureDeferred
+async def test_a_request_with_a_constructor_of_its_own_may_land_elsewhere(site):
+    web = site(RULES)
+
+    class Lands:
+        def process_response(self, request, response):
+            return response.replace(url=web.url("/landed")) if "/page" in request.url else response
+
+    spider = await short_crawl([ProductRequest(web, 1)], DOWNLOADER_MIDDLEWARES={Lands: 543})
+    assert (len(spider.responses), spider.errors) == (1, [])
+
+
+@pytest.mark.parametrize("saves", ["nothing", "at once", "later"])
+@ensureDeferred
+async def test_what_waits_in_a_scheduler_with_its_own_close_is_saved_or_recorded(site, saves):
+    web, saved = site(paced(60)), []
+
+    class Closes(Scheduler):
+        def close(self, reason):
+            closed = super().close(reason)
+            if saves == "later":
+                return deferred_from_coro(asyncio.sleep(0.1)).addCallback(self.save)
+            return self.save() if saves == "at once" else closed
+
+        def save(self, _=None):
+            saved.extend(request.url for request in iter(self.next_request, None))
+
+    class Stops(Recorder):
+        def parse(self, response):
+            self.close_crawl()
+
+    spider = await short_crawl(web.urls(30), Stops, SCHEDULER=Closes)
+    recorded = [decision.url for _, decision in spider.skips]
+    assert len(saved) == (0 if saves == "nothing" else 29)
+    assert len(recorded) == len(set(recorded))
+    assert {*saved, *recorded, *map(web.url, web.pages)} == set(web.urls(30))

@@ -56,9 +56,14 @@ class Borrower:
         return request
 
 
+def plain_copy(request: Request, **changes: Any) -> Request:
+    """`Request.replace` fails for a subclass whose constructor takes other arguments."""
+    return Request(**{name: getattr(request, name) for name in Request.attributes} | changes)
+
+
 def moved(page: Request, url: str) -> Request:
     """The request as a browser went on with it to `url`. A login stays with its own origin."""
-    request = page.replace(url=url)
+    request = plain_copy(page, url=url)
     if origin_of(url) != origin_of(page.url):
         request.headers.pop(b"Authorization", None)
         for key in _LOGIN_META:

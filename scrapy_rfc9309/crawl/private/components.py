@@ -12,9 +12,12 @@ from queuelib.queue import LifoDiskQueue
 from scrapy import Request
 
 
-def keep_out_of_http_cache(request: Request) -> None:
+def keep_out_of_http_cache(request: Request, is_kept_out: bool = True) -> None:
     """For this response alone. `dont_cache` would pass to the retry and to follow-up requests."""
-    request.meta["_dont_cache"] = True
+    if is_kept_out:
+        request.meta["_dont_cache"] = True
+    else:
+        request.meta.pop("_dont_cache", None)
 
 
 def asks_for_sitemap(request: Request) -> bool:

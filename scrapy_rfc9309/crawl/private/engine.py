@@ -24,6 +24,7 @@ from scrapy_rfc9309.crawl.private.handlers import add_look_up_threads, prepare_f
 logger = logging.getLogger("scrapy_rfc9309")
 
 Download = Callable[[Request], Awaitable[Response]]
+Middlewares = Callable[[Download, Request], Awaitable[Response | Request]]
 
 # Marks our own requests, by value, so that it survives a middleware that copies them.
 FETCH_KEY = "_rfc9309_fetch"
@@ -35,7 +36,7 @@ _ABILITIES = {
         "requests wait in download slots, where a waiting site slows the others",
     ),
     "wire": (
-        "downloader.handlers.download_request_async",
+        "downloader.handlers.download_request_async downloader.middleware.download_async",
         "refusing sites are not paused, and nothing is signed or written to RFC9309_FETCHED_FILE",
     ),
     "handlers": (
@@ -193,6 +194,13 @@ class Engine:
         """Scrapy 2.20 sets memory aside for each response to come, and stops when it runs out."""
         with suppress(AttributeError):
             self._engine.downloader.middleware._discount_rough_size(request)
+
+    def around_middlewares(
+        self, run: Callable[[Middlewares, Download, Request], Awaitable[Response | Request]]
+    ) -> None:
+        if self.can("wire"):
+            manager = self._engine.downloader.middleware
+            manager.download_async = partial(run, manager.download_async)
 
     def around_sending(self, send: Callable[[Download, Request], Awaitable[Response]]) -> None:
         """No signal marks the moment at which a request has waited out its slot and goes."""

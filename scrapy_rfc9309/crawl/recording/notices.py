@@ -15,7 +15,7 @@ from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Snapshot
-from scrapy_rfc9309.origins.urls import robots_url
+from scrapy_rfc9309.origins.urls import robots_url, without_credentials
 from scrapy_rfc9309.origins.wording import (
     clock_time,
     duration,
@@ -230,6 +230,17 @@ class Notices:
                 "With SCHEDULER_PERSIST, scrapy-redis's scheduler has no such limit."
                 if of_start_urls
                 else "RFC9309_MAX_HELD sets that limit.",
+            )
+
+    def dropped_after_wait(self, url: str) -> None:
+        self._count("dropped_after_wait")
+        if self._first_times.is_new("dropped after a wait"):
+            self._log(
+                logging.WARNING,
+                "A downloader middleware dropped <%s> after it had waited for its origin, and so "
+                "sees it a second time. If that middleware drops the URLs that it has seen, have "
+                "it note them in process_response, or use DUPEFILTER_CLASS.",
+                printable(without_credentials(url)),
             )
 
     def scraper_is_full(self, size: int) -> None:

@@ -6,8 +6,9 @@ had left it are set aside. From any other, each request that has to wait is.
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -228,20 +229,22 @@ class WaitingScheduler(BaseScheduler):
     def _put_away(self) -> None:
         """Each request that waits is left where a resume finds it, or else is recorded."""
         wrapped, stats = self._wrapped, self._engine.stats
+        waiting: list[Iterable[Request]] = []
         for own in wrapped.priority_queues:
+            own.detach()
             if own is wrapped.disk and wrapped.can_resume:
                 stats.inc_value("robotstxt/requeued", own.count_waiting)
-            elif wrapped.is_plain:
-                for request in own.drain(list(own.waiting)):
-                    self._record(request)
-            own.detach()
-        aside: list[Queues] = [self._memory]
+            else:
+                drained = own.drain(list(own.waiting))
+                # A subclass gets them back into that same queue, as it may save them.
+                waiting.append(drained if wrapped.is_plain else list(drained))
+        waiting.append(self._memory.drain())
         # A dry run leaves nothing in our queues, so that the next crawl can do without us.
         if self._redis and (self._is_dry_run or not wrapped.can_resume):
             self._redis.sync()
-            aside.append(self._redis)
+            waiting.append(self._redis.drain())
         is_working = True
-        for request in (request for one in aside for request in one.drain()):
+        for request in chain(*waiting):
             try:
                 is_taken = is_working and wrapped.take_back(request)
             except Exception as error:

@@ -141,7 +141,8 @@ class Worker:
             self._holders.discard(request)
         elif request not in self._holders:
             self._holders.add(request)
-            self.after(UNUSED_TURN_LASTS, partial(self._leave, request, had_turn=True))
+            lasts = max(UNUSED_TURN_LASTS, ask.origin.turn.gap)
+            self.after(lasts, partial(self._leave, request, had_turn=True))
         self.receive(ask.origin, m.TurnTaken(ask))
 
     def _leave(self, request, had_turn=False):
