@@ -17,7 +17,6 @@ from scrapy_rfc9309.crawl.parts import Parts
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
 from scrapy_rfc9309.crawl.recording.referers import item_page, note_direct
 from scrapy_rfc9309.crawl.retries import restore_priority
-from scrapy_rfc9309.crawl.sending import Recalled
 from scrapy_rfc9309.crawl.set_up import check_set_up
 from scrapy_rfc9309.crawl.waiting.middleware_queue import Stay
 from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
@@ -49,11 +48,11 @@ class RobotsTxtMiddleware:
             driver.under_way.sent_back.discard(request)
         is_awaited = not is_scheduled and driver.under_way.enter(request)
         if ask := driver.ask_of(request):
+            if not (is_scheduled or is_awaited or ask.is_own) and self._is_direct(request):
+                ask.is_direct, ask.file_of = True, origin_of(item_page.get() or "")
             status = driver.status(ask)
             if isinstance(status, Wait):
                 stay = self._stay(ask, is_scheduled=is_scheduled, is_awaited=is_awaited)
-                if stay == "direct":
-                    ask.is_direct, ask.file_of = True, origin_of(item_page.get() or "")
                 status = await parts.middleware_queue.wait(ask, status, stay)
             if is_scheduled and isinstance(status, Wait):
                 return driver.under_way.send_back(request)
@@ -63,8 +62,13 @@ class RobotsTxtMiddleware:
         driver.under_way.pass_on(request)
         if parts.signer:
             parts.signer.note_request(request)
-        if FETCH_KEY not in request.meta and not (ask and ask.origin.pages.pause(time.time())):
-            driver.activity.note_page(time.time())
+        now = time.time()
+        if FETCH_KEY not in request.meta and not (ask and ask.origin.pages.pause(now)):
+            driver.activity.has_pages = True
+            if is_scheduled or item_page.get() or not self._is_direct(request):
+                driver.activity.note_busy(now)
+            else:
+                driver.under_way.side_calls.add(request)
         return None
 
     def _stay(self, ask: Ask, *, is_scheduled: bool, is_awaited: bool) -> Stay:
@@ -72,7 +76,7 @@ class RobotsTxtMiddleware:
             return "turn" if ask.request in self._parts.driver.under_way.had_turn else "moment"
         if is_awaited or ask.is_own:
             return "first"
-        return "direct" if self._is_direct(ask.request) else "slot"
+        return "direct" if ask.is_direct else "slot"
 
     def _is_direct(self, request: Request) -> bool:
         """Whether it comes from a media pipeline or `engine.download_async`."""
@@ -104,27 +108,26 @@ class RobotsTxtMiddleware:
         if is_recorded and origin.site:
             parts.notices.site_rule(origin.name, origin.site)
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+    def process_exception(self, request: Request, exception: Exception) -> None:
         parts = self._parts
         parts.driver.under_way.leave(request)
         if parts.signer:
             parts.signer.note_end(request, None)
-        if isinstance(exception, Recalled):
-            return request
+        if request in parts.sending.recalled:
+            return
         restore_priority(request)
         if type(exception) is not IgnoreRequest:
-            return None
+            return
         if str(exception) == SCRAPYS_WORDS:
             if parts.dry_run and (case := proof.cases.get(request)):
                 parts.dry_run.note_dropped_by_scrapy(request, case)
         elif request in parts.driver.under_way.returning and not parts.engine.closing:
             parts.notices.dropped_after_wait(request.url)
-        return None
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts
         if request in parts.sending.recalled:  # and a middleware has answered that exception
-            return request
+            return response
         parts.driver.under_way.leave(request, is_spent="cached" not in response.flags)
         if parts.signer:
             parts.signer.note_end(request, response)

@@ -66,6 +66,8 @@ class Sending:
         try:
             result = await run(download, request)
             if request not in self.recalled:
+                if isinstance(result, Request) and _is_only_rewritten(request, result):
+                    self._driver.under_way.leave(request)  # and its turn is unspent
                 return result
         except Exception:
             if request not in self.recalled:
@@ -108,7 +110,7 @@ class Sending:
 
         sent_at, reply = time.time(), NO_REPLY
         is_probe = ask is not None and origin.pages.pause(sent_at) is not None
-        is_page = not (is_probe or is_fetch)
+        is_page = not (is_probe or is_fetch or request in self._driver.under_way.side_calls)
         self.pages_on_wire += is_page
         if not is_fetch:
             self._store.count_request(origin.name, crawler)
@@ -145,6 +147,13 @@ class Sending:
                 keep_out_of_http_cache(request)  # for a middleware may answer the exception
                 raise Recalled
         return ask
+
+
+def _is_only_rewritten(request: Request, new: Request) -> bool:
+    """Whether the site was not asked: it is no retry, no redirect, and not for a fetch service."""
+    counts = "retry_times", "redirect_times"
+    is_same_try = all(request.meta.get(count) == new.meta.get(count) for count in counts)
+    return is_same_try and urlparse_cached(request)[:2] == urlparse_cached(new)[:2]
 
 
 def _most_fetches(settings: BaseSettings) -> int:

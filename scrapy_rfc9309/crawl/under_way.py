@@ -36,6 +36,8 @@ class UnderWay:
         self.sent_back: WeakSet[Request] = WeakSet()
         # Middlewares see them a second time: those before ours or, if true, all.
         self.returning: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
+        # Neither pages nor media files. Tokens or heartbeats would prolong every hold.
+        self.side_calls: WeakSet[Request] = WeakSet()
         self._is_listening = False
 
     def turn_claimed(self, origin: Origin, is_granted: bool, seconds: float) -> None:

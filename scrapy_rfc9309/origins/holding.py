@@ -11,14 +11,10 @@ _LONGEST_HOLD = DAY
 class Activity:
     """What the crawl as a whole has been doing. Probes of refusing origins do not count."""
 
-    last_busy: float = 0.0  # when it last had a page to download or to pace
+    last_busy: float = 0.0  # when it last had a page or a media file to download or to pace
     has_pages: bool = False
     # The origins that get no further pages, as their earlier ones wait for media files.
     over_share: set[str] = field(default_factory=set)
-
-    def note_page(self, now: float) -> None:
-        self.has_pages = True
-        self.note_busy(now)
 
     def note_busy(self, until: float) -> None:
         self.last_busy = max(self.last_busy, until)

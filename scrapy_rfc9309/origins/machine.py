@@ -331,7 +331,8 @@ class Origin:
             deadline = holding.deadline_of_known(self.pages.held(now), self._free_until(ask))
             return self.pages.hold(ask.agent, deadline, bool(holding.timeout), now)
         if wait.reason == "pace":
-            self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
+            if ask.file_of or not ask.is_direct:
+                self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
             if files.delay and self._obeys and not (self.site and self.site.delay is not None):
                 return [m.Slowed(files.delay, wait.gap)]
         return []

@@ -1,5 +1,6 @@
 """A site that hangs, or whose files wait, holds up no healthy site."""
 
+import threading
 from contextlib import suppress
 
 import pytest
@@ -106,3 +107,47 @@ async def test_a_site_is_not_given_up_because_another_hosts_files_hold_up_a_shop
     settings = {"RFC9309_RETRY_DELAY": 0.1, "RFC9309_HOLD_TIMEOUT": 1.5, **FILES}
     await short_crawl(plan, Shop, RFC9309_STORE="sqlite:///store", **settings)
     assert {*map(known.url, known.pages)} >= {*known.urls(20)}
+
+
+@ensureDeferred
+async def test_a_few_dead_file_hosts_do_not_stop_a_shop(site):
+    shop, so_far = site(RULES, page=reply(200, "x" * 150_000, delay=0.05)), []
+    down = site(503, host="127.0.0.2")
+
+    class Shop(Recorder):
+        def parse(self, response):
+            if response.url.endswith("0"):
+                yield {"file_urls": [response.url.replace(shop.origin, down.origin)]}
+
+    async def plan():
+        for url in shop.urls(300):
+            yield url
+        with suppress(AssertionError):
+            await until(lambda: len(shop.pages) == 300, 30)
+        so_far.append(len(shop.pages))
+        down.robots = RULES
+
+    await short_crawl(plan, Shop, RFC9309_RETRY_DELAY=0.1, **FILES)
+    assert (so_far, len(down.pages)) == ([300], 30)
+
+
+@ensureDeferred
+async def test_of_two_slots_none_is_kept_for_a_site_that_waits(site):
+    together, met = threading.Barrier(2, timeout=5), []
+
+    def in_pairs(handler):
+        with suppress(threading.BrokenBarrierError):
+            met.append(together.wait())
+        reply()(handler)
+
+    paced, healthy = site(RULES + "Crawl-delay: 60"), site(RULES, page=in_pairs, host="127.0.0.2")
+
+    class Stops(Recorder):
+        def parse(self, response):
+            if response.url.startswith(paced.origin):
+                yield from map(Request, healthy.urls(20))
+            elif len(healthy.pages) == 20:
+                self.close_crawl()
+
+    await short_crawl(paced.urls(3), Stops, CONCURRENT_REQUESTS=2)
+    assert len(met) == 20

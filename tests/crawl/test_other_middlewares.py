@@ -1,17 +1,22 @@
 """Users' downloader middlewares that catch, answer or drop requests, beside pauses and delays."""
 
 import asyncio
-from contextlib import closing
+import os
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 from pytest_twisted import ensureDeferred
+from scrapy import Request
+from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
-from tests.support.crawls import RULES, messages, short_crawl
-from tests.support.web import in_turn, reply, respond
+from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, SiteRefusing
+from scrapy_rfc9309.origins.record import DAY
+from tests.support.crawls import RULES, Recorder, messages, seed, short_crawl
+from tests.support.web import free_port, in_turn, redirect, reply, respond
 
 ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
 
@@ -27,7 +32,7 @@ async def download_by_itself(url):
         with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
             connection.request("GET", urlsplit(url).path, headers={"X-Route": "other"})
             answer = connection.getresponse()
-            return HtmlResponse(url, status=answer.status, body=answer.read())
+            return HtmlResponse(url, answer.status, answer.getheaders(), answer.read())
 
     return await asyncio.to_thread(download)
 
@@ -143,3 +148,95 @@ async def test_one_that_downloads_slow_pages_itself_keeps_the_delay(site):
     await short_crawl(web.urls(3), DOWNLOADER_MIDDLEWARES={Downloads: 543})
     assert len(web.pages) == 3
     assert min(web.gaps) >= 1.5
+
+
+@pytest.mark.parametrize("trouble", ["refusing", "outage"])
+@pytest.mark.parametrize("api_is", ["exempt", "checked", "paced"])
+@ensureDeferred
+async def test_calls_to_an_api_do_not_keep_a_lost_site_waiting(site, trouble, api_is):
+    api_rules = RULES + "Crawl-delay: 0.05" * (api_is == "paced")
+    web, api = site(RULES, page=429), site(api_rules, page=reply(delay=0.1), host="127.0.0.2")
+    if trouble == "outage":
+        seed("sqlite:///store", web.origin, (2 * DAY, RULES))  # a known site is held for long
+        web.robots = 503
+
+    class Beats(Recorder):
+        async def beat(self):
+            meta = {"dont_obey_robotstxt": api_is == "exempt"}
+            with suppress(IgnoreRequest):
+                while not (self.failures or self.crawler.stats.get_value("finish_reason")):
+                    await self.crawler.engine.download_async(Request(api.url(), meta=meta))
+
+        async def start(self):
+            self.beating = asyncio.ensure_future(self.beat())
+            for url in web.urls(3):
+                yield self.prepared(url)
+
+    settings = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 1}
+    spider = await short_crawl([], Beats, RFC9309_STORE="sqlite:///store", **settings)
+    assert spider.errors == [SiteRefusing if trouble == "refusing" else RobotsUnreachable] * 3
+    assert len(api.pages) > 3
+
+
+@ensureDeferred
+async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(site):
+    proxy = site(RULES)
+
+    class Swaps(RetryMiddleware):
+        def process_exception(self, request, exception):
+            if retry := super().process_exception(request, exception):
+                retry.meta["proxy"] = proxy.origin
+            return retry
+
+    page = Request("http://shop.example/", meta={"proxy": f"http://127.0.0.1:{free_port()}"})
+    middlewares = {RetryMiddleware: None, Swaps: 550}
+    await short_crawl([page], DOWNLOADER_MIDDLEWARES=middlewares, RFC9309_HOLD_TIMEOUT=1)
+    assert [hit.path for hit in proxy.hits] == [f"{page.url}robots.txt", page.url]
+
+
+@ensureDeferred
+async def test_a_retried_fetch_is_not_cut_or_decoded_for_the_answer_before(site):
+    error = reply(502, os.urandom(400_000), {"Content-Encoding": "br"})
+    proxy = site(in_turn(error, "#\n" * 100_000 + RULES))
+    page = Request("http://shop.example/private", meta={"proxy": proxy.origin})
+    spider = await short_crawl([page], RFC9309_HOLD_TIMEOUT=0)
+    assert (len(proxy.hits), spider.errors) == (2, [RobotsDisallowed])
+
+
+@ensureDeferred
+async def test_a_dead_proxy_is_named():
+    page = Request("http://shop.example/", meta={"proxy": f"http://127.0.0.1:{free_port()}"})
+    spider = await short_crawl([page], RFC9309_HOLD_TIMEOUT=0)
+    assert spider.decisions[0].error.startswith("through a proxy: ")
+
+
+@ensureDeferred
+async def test_one_that_makes_a_new_request_of_each_does_not_use_up_turns(site):
+    web = site(RULES + "Crawl-delay: 100")
+
+    class AddsKey:
+        def process_request(self, request):
+            if "/page" in request.url and "?" not in request.url:
+                return request.replace(url=request.url + "?key", priority=-1)
+            return None
+
+    class Stops(Recorder):
+        def parse(self, response):
+            self.close_crawl()
+
+    await short_crawl(web.urls(5), Stops, DOWNLOADER_MIDDLEWARES={AddsKey: 543})
+    assert len(web.pages) == 1
+
+
+@pytest.mark.parametrize("first", [503, redirect("/page2")])
+@ensureDeferred
+async def test_one_that_downloads_pages_itself_keeps_the_delay_before_a_retry(site, first):
+    web = site(RULES + "Crawl-delay: 0.5", page=in_turn(first, "page"))
+
+    class Downloads:
+        async def process_request(self, request):
+            return await download_by_itself(request.url) if "/page" in request.url else None
+
+    await short_crawl([web.url()], DOWNLOADER_MIDDLEWARES={Downloads: 543})
+    assert len(web.pages) == 2
+    assert web.gaps[0] >= 0.5

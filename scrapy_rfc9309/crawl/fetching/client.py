@@ -90,7 +90,8 @@ class Client:
             if is_our_fault(error):
                 raise
             trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten_to))
-            return Answer(exception=error, error=describe(error, hop.rewritten_to), trouble=trouble)
+            words = "through a proxy: " * hop.proxied + describe(error, hop.rewritten_to)
+            return Answer(exception=error, error=words, trouble=trouble)
 
         if hop.at_home:
             self._engine.count_as_last_download(request, page)

@@ -73,6 +73,7 @@ class HopDownloader:
         headers, meta = request.headers, request.meta
         hop.rewritten_to = request.url if request.url != hop.url else None
         hop.proxied = bool(meta.get("proxy"))
+        hop.received, hop.content_encoding = 0, ""  # it may be a retry
         if not hop.at_home and not hop.rewritten_to:  # a service needs its own key
             headers.pop(b"Authorization", None)
             headers.pop(b"Cookie", None)

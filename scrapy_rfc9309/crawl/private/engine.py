@@ -29,6 +29,8 @@ Middlewares = Callable[[Download, Request], Awaitable[Response | Request]]
 # Marks our own requests, by value, so that it survives a middleware that copies them.
 FETCH_KEY = "_rfc9309_fetch"
 
+_FEWEST_SLOTS_TO_SPARE_ONE = 8
+
 # Each ability: what it needs of the engine, and what goes missing without it.
 _ABILITIES = {
     "scheduler": (
@@ -161,7 +163,8 @@ class Engine:
     @property
     def is_at_last_slot(self) -> bool:
         downloader = self._engine.downloader
-        return 0 < getattr(downloader, "total_concurrency", 0) - 1 <= len(downloader.active)
+        slots = getattr(downloader, "total_concurrency", 0)
+        return _FEWEST_SLOTS_TO_SPARE_ONE <= slots <= len(downloader.active) + 1
 
     @property
     def downloading(self) -> Collection[Request]:

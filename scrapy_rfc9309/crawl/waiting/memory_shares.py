@@ -1,10 +1,11 @@
 """Keeping pages whose media files wait from holding up the pages of other sites.
 
 A page stays in memory until its files have come, and the whole crawl backs off once such pages
-reach Scrapy's limit. So while files wait, that limit is raised, and an origin whose pages take up
-more than a share of it gets no further ones.
+reach Scrapy's limit. So while files wait, that limit is raised. Once many such pages have gathered,
+an origin whose pages take up more than a share gets no further ones.
 """
 
+import math
 from collections import Counter
 from contextlib import suppress
 from weakref import WeakKeyDictionary
@@ -19,6 +20,7 @@ from scrapy_rfc9309.origins.urls import origin_of
 
 # In multiples of the user's limit.
 _FOR_ONE_ORIGIN = 0.2
+_SHARES_COUNT_FROM = 4
 _FOR_ALL = 20
 _LEAST_SIZE = 1024  # as Scrapy counts a response
 
@@ -44,7 +46,8 @@ class MemoryShares:
         for request in scraping & self._at_last_tick:
             with suppress(ValueError):  # it is in the scraper for its errback
                 sizes[origin_of(request.url)] += self._sizes.get(request, _LEAST_SIZE)
-        most, self._at_last_tick = limit * _FOR_ONE_ORIGIN, scraping
+        most = limit * _FOR_ONE_ORIGIN if sizes.total() > limit * _SHARES_COUNT_FROM else math.inf
+        self._at_last_tick = scraping
         over_share = {origin for origin, size in sizes.items() if origin and size > most}
         for origin in over_share ^ self._driver.activity.over_share:
             self._driver.receive(self._driver.origin(origin), ShareUsedUp(origin in over_share))

@@ -219,7 +219,8 @@ class Worker:
         if not request.is_cached:
             self._judge.decided(self, request)
         if not (request.is_own or origin.pages.pause(self.now)):
-            self._activity.note_page(self.now)
+            self._activity.has_pages = True
+            self._activity.note_busy(self.now)
 
         if request.kind != "token" and self._rng.random() < fleet.tokens:
             is_awaited = request.is_own or request in self._holders
