@@ -108,21 +108,22 @@ class RobotsTxtMiddleware:
         if is_recorded and origin.site:
             parts.notices.site_rule(origin.name, origin.site)
 
-    def process_exception(self, request: Request, exception: Exception) -> None:
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
         parts = self._parts
         parts.driver.under_way.leave(request)
         if parts.signer:
             parts.signer.note_end(request, None)
         if request in parts.sending.recalled:
-            return
+            return request
         restore_priority(request)
         if type(exception) is not IgnoreRequest:
-            return
+            return None
         if str(exception) == SCRAPYS_WORDS:
             if parts.dry_run and (case := proof.cases.get(request)):
                 parts.dry_run.note_dropped_by_scrapy(request, case)
         elif request in parts.driver.under_way.returning and not parts.engine.closing:
             parts.notices.dropped_after_wait(request.url)
+        return None
 
     async def process_response(self, request: Request, response: Response) -> Response | Request:
         parts = self._parts

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
 from functools import partial
+from weakref import WeakSet
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -52,7 +53,7 @@ class Sending:
         settings = engine.crawler.settings
         self._semaphores, self._most_fetches = Semaphores(), _most_fetches(settings)
         self.retries = Retries(engine.crawler, config, driver)
-        self.recalled: set[Request] = set()  # on their way out through the middlewares
+        self.recalled: WeakSet[Request] = WeakSet()  # on their way out through the middlewares
         self.pages_on_wire = 0
 
     def open(self) -> None:
@@ -63,6 +64,7 @@ class Sending:
         self, run: Middlewares, download: Download, request: Request
     ) -> Response | Request:
         """They hear of a recall, so that they can clean up. What they make of it does not count."""
+        self.recalled.discard(request)
         try:
             result = await run(download, request)
             if request not in self.recalled:
@@ -72,8 +74,7 @@ class Sending:
         except Exception:
             if request not in self.recalled:
                 raise
-        finally:
-            self.recalled.discard(request)
+        self.recalled.discard(request)
         keep_out_of_http_cache(request, False)
         return self._driver.under_way.send_back(request, from_wire=True)
 

@@ -261,3 +261,21 @@ async def test_what_waits_in_a_scheduler_with_its_own_close_is_saved_or_recorded
     assert len(saved) == (0 if saves == "nothing" else 29)
     assert len(recorded) == len(set(recorded))
     assert {*saved, *recorded, *map(web.url, web.pages)} == set(web.urls(30))
+
+
+@ensureDeferred
+async def test_downloads_of_a_pipeline_as_it_opens_wait_out_a_pause(site):
+    web, responses = site(RULES, page=pause_once()), []
+
+    class Prepares:
+        @classmethod
+        def from_crawler(cls, crawler):
+            cls.crawler = crawler
+            return cls()
+
+        async def open_spider(self):
+            downloads = map(self.crawler.engine.download_async, map(Request, web.urls(4)))
+            responses.extend(await asyncio.gather(*downloads))
+
+    await short_crawl([], ITEM_PIPELINES={Prepares: 1}, **ONE_AT_A_TIME)
+    assert ([response.status for response in responses], len(web.pages)) == ([200] * 4, 5)
