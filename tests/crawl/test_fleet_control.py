@@ -33,7 +33,7 @@ def rows(name):
 
 def test_a_dry_run_changes_nothing_and_the_report_adds_up_the_workers(site, worker, fleet):
     def once_both_have_started(handler):
-        wait_until(lambda: len(runs) == 2 and "Spider opened" in runs[1].log)
+        wait_until(lambda: len(slow.pages) == 6)
         reply()(handler)
 
     ruled, down, slow = site(RULES), site(503), site("User-agent: *\nCrawl-delay: 60")
