@@ -165,10 +165,10 @@ class Driver:
                 self._tell(origin.name, action)
 
     async def _get_home(self, origin: Origin, cause: Request) -> None:
-        is_served = None
+        reply = None
         with own_faults(), suppress(Abandoned):
-            is_served = await self.loader.fetcher.serves_home(origin.name, cause)
-        self.receive(origin, m.HomeAnswered(is_served))
+            reply = await self.loader.fetcher.ask_home(origin.name, cause)
+        self.receive(origin, m.HomeAnswered(reply))
 
     async def _claim(self, origin: Origin, gap: float) -> None:
         is_granted, seconds, refusal = await self._store.claim_turn(origin.name, gap)

@@ -110,7 +110,8 @@ class RobotsTxtMiddleware:
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         parts = self._parts
-        parts.driver.under_way.leave(request)
+        # It may come from a middleware that has asked the site by itself.
+        parts.driver.under_way.leave(request, is_spent=not isinstance(exception, IgnoreRequest))
         if parts.signer:
             parts.signer.note_end(request, None)
         if request in parts.sending.recalled:

@@ -160,7 +160,8 @@ class Parts:
                 self.driver.loader.abandon()
             return
         direct = self.middleware_queue.count_direct
-        self.memory_shares.tick(files_wait=direct > 0 and not self.config.dry_run)
+        files = self.middleware_queue.waiting() if direct and not self.config.dry_run else ()
+        self.memory_shares.tick({waiting.wait.reason for waiting in files})
         if self.scheduler:
             self.scheduler.tick()
         queued = self.scheduler.count_waiting() if self.scheduler else 0

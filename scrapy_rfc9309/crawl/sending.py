@@ -68,8 +68,6 @@ class Sending:
         try:
             result = await run(download, request)
             if request not in self.recalled:
-                if isinstance(result, Request) and _is_only_rewritten(request, result):
-                    self._driver.under_way.leave(request)  # and its turn is unspent
                 return result
         except Exception:
             if request not in self.recalled:
@@ -148,13 +146,6 @@ class Sending:
                 keep_out_of_http_cache(request)  # for a middleware may answer the exception
                 raise Recalled
         return ask
-
-
-def _is_only_rewritten(request: Request, new: Request) -> bool:
-    """Whether the site was not asked: it is no retry, no redirect, and not for a fetch service."""
-    counts = "retry_times", "redirect_times"
-    is_same_try = all(request.meta.get(count) == new.meta.get(count) for count in counts)
-    return is_same_try and urlparse_cached(request)[:2] == urlparse_cached(new)[:2]
 
 
 def _most_fetches(settings: BaseSettings) -> int:

@@ -35,7 +35,7 @@ from scrapy_rfc9309.origins.pacing import Turn
 from scrapy_rfc9309.origins.pages import Pages
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import HOUR
-from scrapy_rfc9309.origins.refusal import Backoff
+from scrapy_rfc9309.origins.refusal import NO_REPLY, Backoff
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 
@@ -295,8 +295,8 @@ class Origin:
                 return self.pages.vouch(now)
             case m.FileArrived():
                 return self._file_arrived(event, now)
-            case m.HomeAnswered(is_served):
-                return [*self.pages.home_answered(is_served, now), Wake()]
+            case m.HomeAnswered(reply):
+                return [*self.pages.home_answered(reply, now), Wake()]
             case m.RefusalShared(refusal):
                 return self.pages.take_over(refusal, now)
             case m.SiteChanged(site):
@@ -413,7 +413,7 @@ class Origin:
     def _ask_home(self, cause: Ask, now: float) -> list[Action]:
         home = replace(cause, url=f"{self.name}/", sent_as=None, is_own=True)
         if self._rules.is_dry_run or not self.case(home).is_allowed():
-            return self.pages.home_answered(False, now)
+            return self.pages.home_answered(NO_REPLY, now)
         return self.pages.ask_home(cause)
 
     def _end_turn(self, now: float, *, is_spent: bool) -> list[Action]:

@@ -116,7 +116,7 @@ class FileArrived(NamedTuple):
 
 
 class HomeAnswered(NamedTuple):
-    is_served: bool | None  # None if it could not be asked for, as during an outage of robots.txt
+    reply: Reply | None  # None if it could not be asked for, as during an outage of robots.txt
 
 
 class RefusalShared(NamedTuple):

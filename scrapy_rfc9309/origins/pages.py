@@ -93,16 +93,19 @@ class Pages:
         self.is_asking_home = True
         return [m.GetHome(cause)]
 
-    def home_answered(self, is_served: bool | None, now: float) -> list[Action]:
+    def home_answered(self, reply: Reply | None, now: float) -> list[Action]:
         is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
-        if is_served is None:
+        if reply is None:
             return []
         pause, self._home_asked_at = self.pause(now), now
-        if pause and not is_served and pause.section != "/":
-            return self._share(pause.changed(pause.at, section="/"))
-        if is_served:
+        if reply.kind in ("served", "denied"):
             return self.vouch(now, ends_pause=bool(pause and now >= pause.until))
-        return self._begin_pause(self._origin, self._last, now) if is_in_doubt and not pause else []
+        if not pause:
+            answer = reply if reply.kind == "slower" else self._last
+            return self._begin_pause(self._origin, answer, now) if is_in_doubt else []
+        after = self._backoff.after_straggler(pause, reply, now) or pause
+        after = after if after.section == "/" else after.changed(after.at, section="/")
+        return [] if after is pause else self._share(after)
 
     def vouch(self, now: float, *, ends_pause: bool = True) -> list[Action]:
         """The site serves, although pages fail."""

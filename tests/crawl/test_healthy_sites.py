@@ -151,3 +151,16 @@ async def test_of_two_slots_none_is_kept_for_a_site_that_waits(site):
 
     await short_crawl(paced.urls(3), Stops, CONCURRENT_REQUESTS=2)
     assert len(met) == 20
+
+
+@ensureDeferred
+async def test_a_shop_does_not_run_far_ahead_of_its_paced_file_host(site):
+    shop = site(RULES, page=reply(200, "x" * 100_000, delay=0.3))
+    files = site(RULES + "Crawl-delay: 60", host="127.0.0.2")
+
+    class Shop(Recorder):
+        def parse(self, response):
+            yield {"file_urls": [response.url.replace(shop.origin, files.origin)]}
+
+    await short_crawl(shop.urls(300), Shop, CLOSESPIDER_TIMEOUT=6, **FILES)
+    assert 10 < len(shop.pages) < 80

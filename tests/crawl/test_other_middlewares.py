@@ -16,7 +16,7 @@ from scrapy.http import HtmlResponse
 from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, SiteRefusing
 from scrapy_rfc9309.origins.record import DAY
 from tests.support.crawls import RULES, Recorder, messages, seed, short_crawl
-from tests.support.web import free_port, in_turn, redirect, reply, respond
+from tests.support.web import free_port, in_turn, redirect, reply, reset, respond
 
 ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
 
@@ -178,29 +178,48 @@ async def test_calls_to_an_api_do_not_keep_a_lost_site_waiting(site, trouble, ap
     assert len(api.pages) > 3
 
 
+@pytest.mark.parametrize("given_by", ["the spider", "a middleware"])
 @ensureDeferred
-async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(site):
-    proxy = site(RULES)
+async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(site, given_by):
+    proxy, dead = site(RULES), f"http://127.0.0.1:{free_port()}"
 
     class Swaps(RetryMiddleware):
+        def process_request(self, request):
+            if given_by == "a middleware":
+                request.meta.setdefault("proxy", dead)
+
         def process_exception(self, request, exception):
             if retry := super().process_exception(request, exception):
                 retry.meta["proxy"] = proxy.origin
             return retry
 
-    page = Request("http://shop.example/", meta={"proxy": f"http://127.0.0.1:{free_port()}"})
+    page = Request("http://shop.example/", meta={"proxy": dead} if given_by == "the spider" else {})
     middlewares = {RetryMiddleware: None, Swaps: 550}
     await short_crawl([page], DOWNLOADER_MIDDLEWARES=middlewares, RFC9309_HOLD_TIMEOUT=1)
     assert [hit.path for hit in proxy.hits] == [f"{page.url}robots.txt", page.url]
 
 
 @ensureDeferred
-async def test_a_retried_fetch_is_not_cut_or_decoded_for_the_answer_before(site):
+async def test_an_answer_through_a_proxy_is_not_retried(site):
+    proxy = site(reply(429, headers={"Retry-After": 60}))
+    page = Request("http://shop.example/", meta={"proxy": proxy.origin})
+    await short_crawl([page], RFC9309_HOLD_TIMEOUT=0)
+    assert len(proxy.hits) == 1
+
+
+@ensureDeferred
+async def test_nothing_of_one_try_of_a_fetch_carries_over_to_the_next(site):
     error = reply(502, os.urandom(400_000), {"Content-Encoding": "br"})
-    proxy = site(in_turn(error, "#\n" * 100_000 + RULES))
-    page = Request("http://shop.example/private", meta={"proxy": proxy.origin})
-    spider = await short_crawl([page], RFC9309_HOLD_TIMEOUT=0)
-    assert (len(proxy.hits), spider.errors) == (2, [RobotsDisallowed])
+    moved = reply(302, headers={"Location": "/moved", "Set-Cookie": "a=1"})
+    web = site(moved, {"/moved": in_turn(error, "#\n" * 100_000 + RULES)})
+
+    class Insists:
+        def process_response(self, request, response):
+            return request.copy() if response.status == 502 else response
+
+    spider = await short_crawl([web.url("/private")], DOWNLOADER_MIDDLEWARES={Insists: 550})
+    assert [hit.headers["Cookie"] for hit in web.hits] == [None, "a=1", "a=1"]
+    assert spider.errors == [RobotsDisallowed]
 
 
 @ensureDeferred
@@ -210,33 +229,20 @@ async def test_a_dead_proxy_is_named():
     assert spider.decisions[0].error.startswith("through a proxy: ")
 
 
+@pytest.mark.parametrize("first", [503, redirect("/page2"), "please wait", reset])
 @ensureDeferred
-async def test_one_that_makes_a_new_request_of_each_does_not_use_up_turns(site):
-    web = site(RULES + "Crawl-delay: 100")
-
-    class AddsKey:
-        def process_request(self, request):
-            if "/page" in request.url and "?" not in request.url:
-                return request.replace(url=request.url + "?key", priority=-1)
-            return None
-
-    class Stops(Recorder):
-        def parse(self, response):
-            self.close_crawl()
-
-    await short_crawl(web.urls(5), Stops, DOWNLOADER_MIDDLEWARES={AddsKey: 543})
-    assert len(web.pages) == 1
-
-
-@pytest.mark.parametrize("first", [503, redirect("/page2")])
-@ensureDeferred
-async def test_one_that_downloads_pages_itself_keeps_the_delay_before_a_retry(site, first):
+async def test_one_that_downloads_pages_itself_keeps_the_delay_however_they_end(site, first):
     web = site(RULES + "Crawl-delay: 0.5", page=in_turn(first, "page"))
 
     class Downloads:
         async def process_request(self, request):
-            return await download_by_itself(request.url) if "/page" in request.url else None
+            try:
+                return await download_by_itself(request.url) if "/page" in request.url else None
+            except OSError:
+                raise RuntimeError("on purpose") from None
 
-    await short_crawl([web.url()], DOWNLOADER_MIDDLEWARES={Downloads: 543})
-    assert len(web.pages) == 2
-    assert web.gaps[0] >= 0.5
+        def process_response(self, request, response):
+            return request.replace(dont_filter=True) if b"wait" in response.body else response
+
+    await short_crawl(web.urls(2), DOWNLOADER_MIDDLEWARES={Downloads: 543})
+    assert min(web.gaps) >= 0.5

@@ -71,7 +71,7 @@ def fail_probes(origin, reply):
 def test_probes_in_a_broken_section_do_not_give_a_site_up(origin, is_served):
     actions, now = fail_probes(origin, Reply(503))
     assert actions == [m.GetHome, m.ClaimTurn]
-    origin.receive(m.HomeAnswered(is_served), now)
+    origin.receive(m.HomeAnswered(Reply(200 if is_served else 503)), now)
     assert origin.pages.holds_back(now) != is_served
     assert not origin.pages.are_probes_in_doubt(now)
 
@@ -81,7 +81,7 @@ def test_probes_in_a_broken_section_do_not_give_a_site_up(origin, is_served):
 def test_the_home_page_does_not_overrule_a_site_that_asks_to_slow_down(origin, reply, is_served):
     actions, now = fail_probes(origin, reply)
     assert actions == [m.GetHome, m.ClaimTurn]
-    origin.receive(m.HomeAnswered(is_served), now)
+    origin.receive(m.HomeAnswered(Reply(200 if is_served else 503)), now)
     assert origin.pages.holds_back(now)
     assert (origin.pages.refusal.section == "/") != is_served
     assert not origin.pages.are_probes_in_doubt(now)

@@ -116,8 +116,17 @@ def test_a_run_of_different_failing_pages_pauses_unless_the_home_page_is_served(
     assert not pages.is_in_doubt(0)
     answer(pages, Reply(503), 0, "/last")
     assert pages.is_in_doubt(0)
-    pages.home_answered(is_home_served, 0)
+    pages.home_answered(Reply(200 if is_home_served else 503), 0)
     assert pages.holds_back(0) != is_home_served
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_the_home_pages_retry_after_is_kept(is_paused):
+    pages = paused() if is_paused else Pages(ORIGIN, BACKOFF)
+    for page in range(0 if is_paused else RUN):
+        answer(pages, Reply(503), 0, f"/{page}")
+    pages.home_answered(Reply(429, 60), 5)
+    assert pages.pause(5).until == 65
 
 
 def test_pages_that_are_all_denied_are_told_of_but_not_slowed():

@@ -18,6 +18,7 @@ _OWN_META = {
     "dont_cache": True,  # the HTTP cache would pin a 503 for good
     "dont_merge_cookies": True,
     "dont_redirect": True,
+    "dont_retry": True,
     "download_fail_on_dataloss": False,
     "download_maxsize": 0,  # it would throw the body away, and we keep its beginning
     "download_warnsize": 0,
@@ -41,7 +42,6 @@ class Borrower:
 
         meta = {key: _unshared(page.meta[key]) for key in keys if key in page.meta}
         meta |= self._zyte_api.meta_for_file(page.meta) | _OWN_META
-        meta["dont_retry"] = not meta.get("proxy")  # a retry middleware may swap a dead proxy
         # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
         # Scrapy's coming throttler calls it a scope, and warns of a slot that comes without one.
         meta["download_slot"] = meta["throttling_scopes"] = f"robots.txt of {origin_of(url)}"

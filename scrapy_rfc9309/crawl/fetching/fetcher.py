@@ -13,6 +13,7 @@ from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.responses import result_of
 from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
 from scrapy_rfc9309.origins.record import MIN_MAX_AGE, Fetch, Record, as_it_counts, record_after
+from scrapy_rfc9309.origins.refusal import NO_REPLY, Reply
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.usage.tdmrep import TDMREP_PATH
@@ -65,9 +66,9 @@ class Fetcher:
             self._engine.stats.inc_value("robotstxt/usage/tdmrep_failed")
         return fetch, answer.body
 
-    async def serves_home(self, origin: str, cause: Request) -> bool:
+    async def ask_home(self, origin: str, cause: Request) -> Reply:
         home = (await self._get_as_a_page(f"{origin}/", cause, 0)).response
-        return home is not None and reply_of(home).kind in ("served", "denied")
+        return NO_REPLY if home is None else reply_of(home)
 
     async def _get_as_a_page(self, url: str, cause: Request, max_redirects: int) -> Answer:
         """It keeps to robots.txt and to the pace. Raises Abandoned if the site was not asked."""

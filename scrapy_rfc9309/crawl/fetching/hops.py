@@ -38,7 +38,7 @@ class HopDownloader:
         self._listeners = (
             (self._about_to_send, signals.request_reached_downloader),
             (self._stop_at_limit, signals.bytes_received),
-            (self._keep_compressed, signals.response_downloaded),
+            (self._answered, signals.response_downloaded),
         )
 
     async def download(self, hop: Hop, request: Request, timeout: float) -> Response:
@@ -73,11 +73,12 @@ class HopDownloader:
         headers, meta = request.headers, request.meta
         hop.rewritten_to = request.url if request.url != hop.url else None
         hop.proxied = bool(meta.get("proxy"))
-        hop.received, hop.content_encoding = 0, ""  # it may be a retry
+        meta["dont_retry"] = not hop.proxied  # a retry middleware may swap a dead proxy
+        hop.received, hop.content_encoding = 0, ""
         if not hop.at_home and not hop.rewritten_to:  # a service needs its own key
             headers.pop(b"Authorization", None)
             headers.pop(b"Cookie", None)
-        if hop.cookie:
+        if hop.cookie and not (headers.get(b"Cookie") or b"").endswith(hop.cookie):
             headers[b"Cookie"] = b"; ".join([*headers.getlist(b"Cookie"), hop.cookie])
         if meta.get("impersonate"):
             prepare_for_curl(request, with_login=hop.at_home)
@@ -90,8 +91,11 @@ class HopDownloader:
             if hop.received > WIRE_LIMIT:
                 raise StopDownload(fail=False)
 
-    def _keep_compressed(self, response: Response, request: Request) -> None:
+    def _answered(self, response: Response, request: Request) -> None:
+        if not (hop := self._hop(request)):
+            return
+        request.meta["dont_retry"] = True
         # Scrapy's decompression has no way to stop at a size, and fails before the status is seen.
-        if (hop := self._hop(request)) and b"Content-Encoding" in response.headers:
+        if b"Content-Encoding" in response.headers:
             hop.content_encoding = header(response.headers, b"Content-Encoding")
             del response.headers[b"Content-Encoding"]

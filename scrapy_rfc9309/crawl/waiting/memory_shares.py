@@ -1,8 +1,9 @@
 """Keeping pages whose media files wait from holding up the pages of other sites.
 
 A page stays in memory until its files have come, and the whole crawl backs off once such pages
-reach Scrapy's limit. So while files wait, that limit is raised. Once many such pages have gathered,
-an origin whose pages take up more than a share gets no further ones.
+reach Scrapy's limit. So while files wait, that limit is raised, and an origin whose pages take up
+more than a share of it gets no further ones. Shares count later while a file host is down, as a few
+dead links must not stop a site. Ahead of a paced host, more pages would only wait longer.
 """
 
 import math
@@ -15,12 +16,12 @@ from scrapy import Request
 from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.notices import Notices
-from scrapy_rfc9309.origins.messages import ShareUsedUp
+from scrapy_rfc9309.origins.messages import Reason, ShareUsedUp
 from scrapy_rfc9309.origins.urls import origin_of
 
 # In multiples of the user's limit.
 _FOR_ONE_ORIGIN = 0.2
-_SHARES_COUNT_FROM = 4
+_BEFORE_SHARES_IN_AN_OUTAGE = 4
 _FOR_ALL = 20
 _LEAST_SIZE = 1024  # as Scrapy counts a response
 
@@ -36,7 +37,8 @@ class MemoryShares:
         if size > _LEAST_SIZE:
             self._sizes[request] = size
 
-    def tick(self, *, files_wait: bool) -> None:
+    def tick(self, files_wait_for: set[Reason]) -> None:
+        files_wait = bool(files_wait_for)
         if not (limit := self._limit or (files_wait and self._engine.memory_limit)):
             return
         self._limit = limit if files_wait else 0
@@ -46,7 +48,9 @@ class MemoryShares:
         for request in scraping & self._at_last_tick:
             with suppress(ValueError):  # it is in the scraper for its errback
                 sizes[origin_of(request.url)] += self._sizes.get(request, _LEAST_SIZE)
-        most = limit * _FOR_ONE_ORIGIN if sizes.total() > limit * _SHARES_COUNT_FROM else math.inf
+        is_outage = bool(files_wait_for & {"fetch", "outage"})
+        has_room = is_outage and sizes.total() <= limit * _BEFORE_SHARES_IN_AN_OUTAGE
+        most = math.inf if has_room else limit * _FOR_ONE_ORIGIN
         self._at_last_tick = scraping
         over_share = {origin for origin, size in sizes.items() if origin and size > most}
         for origin in over_share ^ self._driver.activity.over_share:

@@ -266,9 +266,9 @@ class Worker:
 
     def _get_home(self, origin):
         end = yield from self._get_own(origin, "/")
-        is_served = isinstance(end, Reply) and end.kind in ("served", "denied")
+        reply = end if isinstance(end, Reply) else Reply(None)
         is_unasked = isinstance(end, Refuse) and end.cause in ("unreachable", "refusing")
-        self.receive(origin, m.HomeAnswered(None if is_unasked else is_served))
+        self.receive(origin, m.HomeAnswered(None if is_unasked else reply))
 
     def _load(self, origin, get):
         def arrive(record=None, **how):
