@@ -19,7 +19,7 @@ class Pages:
     __slots__ = (
         *("_agent", "_backoff", "_has_served", "_held_since", "_is_told", "_last", "_origin"),
         *("_run", "_vouched_until", "is_asking_home", "is_given_up", "refusal"),
-        *("_home_asked_at", "_last_held"),
+        *("_home_asked_in", "_last_held"),
     )
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
@@ -27,7 +27,8 @@ class Pages:
         self.refusal: Refusal | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
         self._last, self._agent = SERVED, ""
-        self._vouched_until = self._home_asked_at = self._last_held = 0.0
+        self._vouched_until = self._last_held = 0.0
+        self._home_asked_in: tuple[float, int] | None = None  # once a pause, however it is extended
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
 
@@ -57,7 +58,7 @@ class Pages:
     def are_probes_in_doubt(self, now: float) -> bool:
         """Whether they may all have met a broken section of a site that serves again."""
         pause = self.pause(now)
-        if not pause or self.is_asking_home or self._home_asked_at >= pause.until:
+        if not pause or self.is_asking_home or self._home_asked_in == (pause.since, pause.pauses):
             return False
         return pause.pauses >= _PROBES and not (pause.asks_to_slow_down and pause.section == "/")
 
@@ -97,7 +98,8 @@ class Pages:
         is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
         if reply is None:
             return []
-        pause, self._home_asked_at = self.pause(now), now
+        if pause := self.pause(now):
+            self._home_asked_in = pause.since, pause.pauses
         if reply.kind in ("served", "denied"):
             return self.vouch(now, ends_pause=bool(pause and now >= pause.until))
         if not pause:

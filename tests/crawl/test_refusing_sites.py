@@ -386,6 +386,20 @@ async def test_a_download_that_the_crawl_cancels_itself_is_no_failed_probe(site)
     assert served(spider) == sorted([web.url("/busy"), *web.urls(20)])
 
 
+@pytest.mark.parametrize("recovers", [True, False])
+@ensureDeferred
+async def test_a_maintenance_page_with_retry_after_takes_no_probes_place(site, recovers):
+    def page(handler):
+        respond(handler, "page" if recovers and web.pages.count("/") > 1 else 502)
+
+    web = site(RULES, {"/": too_many(1, 503)}, page=page)
+    patience = {"RFC9309_MAX_BACKOFF": 0.1, "RFC9309_HOLD_TIMEOUT": 0.3}
+    spider = await short_crawl(web.urls(30), **patience)
+    assert spider.stats["finish_reason"] == ("finished" if recovers else "site_refusing")
+    assert len(served(spider)) == (30 if recovers else 0)
+    assert web.pages.count("/") == 2
+
+
 @ensureDeferred
 async def test_the_home_page_keeps_download_delay(site):
     web = site(RULES, {"/": "home"}, page=503)

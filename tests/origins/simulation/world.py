@@ -63,6 +63,7 @@ class Site:
     broken: int  # what its pages under /broken/ answer
     file_trouble: list | None = None  # the replies between which it picks
     page_trouble: list | None = None
+    home_trouble: list | None = None  # a maintenance page or a CDN answers unlike the other pages
     serves_since: float = 0.0
 
     def change(self, rng, now):
@@ -73,11 +74,13 @@ class Site:
             self.file_trouble = None if self.file_trouble else trouble
         else:
             self.page_trouble = None if self.page_trouble else trouble
+            self.home_trouble = self.page_trouble and rng.choice([trouble, [rng.choice(TROUBLES)]])
             self.serves_since = float("inf") if self.page_trouble else now
 
     def answer(self, url, rng):
         """The reply, and how long it takes."""
         trouble = self.file_trouble if url.endswith((".txt", ".json")) else self.page_trouble
+        trouble = self.home_trouble if url.endswith("/") else trouble
         reply = rng.choice(trouble) if trouble else Reply(self.broken if "/broken/" in url else 200)
         hangs = reply.status is None and rng.random() < 0.3
         return reply, TIMEOUT if hangs else rng.choice([0.02, 0.1, 0.1, 3]) * rng.random()
