@@ -249,7 +249,7 @@ async def test_retries_take_turns_at_the_proxies_of_the_held_requests(site):
         for n, proxy in enumerate(proxies)
     ]
     assert len((await crawl(plan, **QUICK)).responses) == 3
-    assert len(bad.fetches) == len(good.fetches) == 1
+    assert (len(bad.fetches), len(good.fetches)) == (2, 1)  # with one retry of Scrapy's
 
 
 @ensureDeferred

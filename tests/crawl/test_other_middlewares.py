@@ -199,12 +199,40 @@ async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(sit
     assert [hit.path for hit in proxy.hits] == [f"{page.url}robots.txt", page.url]
 
 
+@pytest.mark.parametrize(("status", "is_proxied"), [(403, True), (502, True), (403, False)])
 @ensureDeferred
-async def test_an_answer_through_a_proxy_is_not_retried(site):
-    proxy = site(reply(429, headers={"Retry-After": 60}))
+async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(
+    site, status, is_proxied
+):
+    banned, good = site(status, page=status), site(RULES)
+
+    class Swaps(RetryMiddleware):
+        def process_response(self, request, response):
+            if isinstance(result := super().process_response(request, response), Request):
+                result.meta["proxy"] = good.origin
+            return result
+
+    meta = {"proxy": banned.origin} if is_proxied else {}
+    spider = await short_crawl(
+        [Request(banned.url(path), meta=meta) for path in ("/page", "/private")],
+        DOWNLOADER_MIDDLEWARES={RetryMiddleware: None, Swaps: 550},
+        RETRY_HTTP_CODES=[403, 502],
+        RFC9309_HOLD_TIMEOUT=1,
+    )
+    assert [hit.path for hit in good.hits] == [banned.url("/robots.txt"), banned.url("/page")]
+    assert spider.errors == [RobotsDisallowed]
+
+
+@pytest.mark.parametrize(
+    ("answer", "tries"),
+    [(429, 1), (reply(503, headers={"Retry-After": 60}), 1), (503, 2), (reset, 2)],
+)
+@ensureDeferred
+async def test_a_fetch_through_one_proxy_is_no_burst_of_retries(site, answer, tries):
+    proxy = site(answer)
     page = Request("http://shop.example/", meta={"proxy": proxy.origin})
-    await short_crawl([page], RFC9309_HOLD_TIMEOUT=0)
-    assert len(proxy.hits) == 1
+    await short_crawl([page], RFC9309_HOLD_TIMEOUT=0, RETRY_TIMES=10)
+    assert len(proxy.hits) == tries
 
 
 @ensureDeferred

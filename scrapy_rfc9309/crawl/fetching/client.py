@@ -89,8 +89,8 @@ class Client:
         except Exception as error:
             if is_our_fault(error):
                 raise
-            trouble = trouble_of(error, direct=not (hop.proxied or hop.rewritten_to))
-            words = "through a proxy: " * hop.proxied + describe(error, hop.rewritten_to)
+            trouble = trouble_of(error, direct=not (hop.proxy or hop.rewritten_to))
+            words = "through a proxy: " * bool(hop.proxy) + describe(error, hop.rewritten_to)
             return Answer(exception=error, error=words, trouble=trouble)
 
         if hop.at_home:

@@ -24,7 +24,7 @@ class Hop:
 
     # What the download showed.
     rewritten_to: str | None = None  # by a middleware, for a fetch service; it may hold a key
-    proxied: bool = False
+    proxy: str | None = None
     received: int = 0
     content_encoding: str = ""
     browser: BrowserVisit | None = None
@@ -72,8 +72,9 @@ class HopDownloader:
             return
         headers, meta = request.headers, request.meta
         hop.rewritten_to = request.url if request.url != hop.url else None
-        hop.proxied = bool(meta.get("proxy"))
-        meta["dont_retry"] = not hop.proxied  # a retry middleware may swap a dead proxy
+        # We retry a failure ourselves, later. A retry middleware may do so while it swaps proxies.
+        meta["dont_retry"] = meta.get("proxy") in (None, "", hop.proxy)
+        hop.proxy = meta.get("proxy")
         hop.received, hop.content_encoding = 0, ""
         if not hop.at_home and not hop.rewritten_to:  # a service needs its own key
             headers.pop(b"Authorization", None)
@@ -94,7 +95,10 @@ class HopDownloader:
     def _answered(self, response: Response, request: Request) -> None:
         if not (hop := self._hop(request)):
             return
-        request.meta["dont_retry"] = True
+        if response.status == 429 or b"Retry-After" in response.headers:
+            request.meta["dont_retry"] = True
+        elif 400 <= response.status < 500:  # it would allow everything, so a retry is worth more
+            request.meta["dont_retry"] = False
         # Scrapy's decompression has no way to stop at a size, and fails before the status is seen.
         if b"Content-Encoding" in response.headers:
             hop.content_encoding = header(response.headers, b"Content-Encoding")
