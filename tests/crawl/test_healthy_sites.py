@@ -109,10 +109,11 @@ async def test_a_site_is_not_given_up_because_another_hosts_files_hold_up_a_shop
     assert {*map(known.url, known.pages)} >= {*known.urls(20)}
 
 
+@pytest.mark.parametrize("trouble", [{"robots": 503}, {"robots": RULES, "page": 429}])
 @ensureDeferred
-async def test_a_few_dead_file_hosts_do_not_stop_a_shop(site):
+async def test_a_few_dead_file_hosts_do_not_stop_a_shop(site, trouble):
     shop, so_far = site(RULES, page=reply(200, "x" * 150_000, delay=0.05)), []
-    down = site(503, host="127.0.0.2")
+    down = site(**trouble, host="127.0.0.2")
 
     class Shop(Recorder):
         def parse(self, response):
@@ -125,10 +126,10 @@ async def test_a_few_dead_file_hosts_do_not_stop_a_shop(site):
         with suppress(AssertionError):
             await until(lambda: len(shop.pages) == 300, 30)
         so_far.append(len(shop.pages))
-        down.robots = RULES
+        down.robots, down.page = RULES, "file"
 
     await short_crawl(plan, Shop, RFC9309_RETRY_DELAY=0.1, **FILES)
-    assert (so_far, len(down.pages)) == ([300], 30)
+    assert (so_far, len(set(down.pages) - {"/"})) == ([300], 30)
 
 
 @ensureDeferred

@@ -2,8 +2,8 @@
 
 A page stays in memory until its files have come, and the whole crawl backs off once such pages
 reach Scrapy's limit. So while files wait, that limit is raised, and an origin whose pages take up
-more than a share of it gets no further ones. Shares count later while a file host is down, as a few
-dead links must not stop a site. Ahead of a paced host, more pages would only wait longer.
+more than a share of it gets no further ones. Shares count later while a file host is down or
+paused, as a few dead links must not stop a site. Ahead of a paced host, more pages would only wait.
 """
 
 import math
@@ -48,7 +48,7 @@ class MemoryShares:
         for request in scraping & self._at_last_tick:
             with suppress(ValueError):  # it is in the scraper for its errback
                 sizes[origin_of(request.url)] += self._sizes.get(request, _LEAST_SIZE)
-        is_outage = bool(files_wait_for & {"fetch", "outage"})
+        is_outage = bool(files_wait_for & {"fetch", "outage", "pause"})
         has_room = is_outage and sizes.total() <= limit * _BEFORE_SHARES_IN_AN_OUTAGE
         most = math.inf if has_room else limit * _FOR_ONE_ORIGIN
         self._at_last_tick = scraping
