@@ -274,7 +274,9 @@ async def test_downloads_of_a_pipeline_as_it_opens_wait_out_a_pause(site):
             return cls()
 
         async def open_spider(self):
-            downloads = map(self.crawler.engine.download_async, map(Request, web.urls(4)))
+            # Scrapy 2.14's offsite filter is not ready yet.
+            requests = [Request(url, dont_filter=True) for url in web.urls(4)]
+            downloads = map(self.crawler.engine.download_async, requests)
             responses.extend(await asyncio.gather(*downloads))
 
     await short_crawl([], ITEM_PIPELINES={Prepares: 1}, **ONE_AT_A_TIME)
