@@ -53,6 +53,7 @@ class Traffic:
     probed_from: float = float("inf")  # the end of the last pause, until a probe is served
     refused: int = 0
     is_home_served: bool = False  # when it was last asked for
+    home_forbidden_at: float = 0.0
     is_only_broken: bool = False  # the last page failed, but the home page would have been served
 
 
@@ -102,7 +103,8 @@ class Judge:
                     traffic.paused_at, traffic.probed_from = self.now, refusal.until
                 case m.GivenUp(Refusal(section="/") as refusal):
                     # Under a 429, a section that was once the whole site stays that.
-                    was_down = self._fleet.sites[origin.name].serves_since > refusal.since
+                    serves_since = self._fleet.sites[origin.name].serves_since
+                    was_down = max(serves_since, traffic.home_forbidden_at) > refusal.since
                     is_true = not traffic.is_only_broken or (refusal.asks_to_slow_down and was_down)
                     require(is_true, 3, "given up for a broken section")
 
@@ -178,6 +180,8 @@ class Judge:
             self._tdmrep_is_unused.discard((worker, request.origin))
         robots = worker.records.get((request.origin, "robots.txt"))
         may_ask_home = robots and not forbids(robots.last_good, f"{request.origin}/")
+        if robots and not may_ask_home:
+            traffic.home_forbidden_at = self.now
         is_up = self._fleet.sites[request.origin].serves_since < traffic.paused_at
         traffic.is_only_broken = "/broken/" in request.url and is_up and may_ask_home
         traffic.refused += reply.kind in ("slower", "failing", "lost")
