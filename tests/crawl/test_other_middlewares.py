@@ -4,6 +4,7 @@ import asyncio
 import os
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from itertools import cycle
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +16,7 @@ from scrapy.http import HtmlResponse
 
 from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, SiteRefusing
 from scrapy_rfc9309.origins.record import DAY
+from tests.support.answers import too_many
 from tests.support.crawls import RULES, Recorder, messages, seed, short_crawl
 from tests.support.web import free_port, in_turn, redirect, reply, reset, respond
 
@@ -199,12 +201,13 @@ async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(sit
     assert [hit.path for hit in proxy.hits] == [f"{page.url}robots.txt", page.url]
 
 
-@pytest.mark.parametrize(("status", "is_proxied"), [(403, True), (502, True), (403, False)])
+@pytest.mark.parametrize(
+    ("ban", "is_proxied"),
+    [(403, True), (too_many(60, 403), True), (429, True), (502, True), (403, False)],
+)
 @ensureDeferred
-async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(
-    site, status, is_proxied
-):
-    banned, good = site(status, page=status), site(RULES)
+async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(site, ban, is_proxied):
+    banned, good = site(ban, page=ban), site(RULES)
 
     class Swaps(RetryMiddleware):
         def process_response(self, request, response):
@@ -216,7 +219,7 @@ async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(
     spider = await short_crawl(
         [Request(banned.url(path), meta=meta) for path in ("/page", "/private")],
         DOWNLOADER_MIDDLEWARES={RetryMiddleware: None, Swaps: 550},
-        RETRY_HTTP_CODES=[403, 502],
+        RETRY_HTTP_CODES=[403, 429, 502],
         RFC9309_HOLD_TIMEOUT=1,
     )
     assert [hit.path for hit in good.hits] == [banned.url("/robots.txt"), banned.url("/page")]
@@ -225,7 +228,7 @@ async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(
 
 @pytest.mark.parametrize(
     ("answer", "tries"),
-    [(429, 1), (reply(503, headers={"Retry-After": 60}), 1), (503, 2), (reset, 2)],
+    [(too_many(60), 1), (too_many(60, 503), 1), (429, 2), (503, 2), (reset, 2)],
 )
 @ensureDeferred
 async def test_a_fetch_through_one_proxy_is_no_burst_of_retries(site, answer, tries):
@@ -233,6 +236,26 @@ async def test_a_fetch_through_one_proxy_is_no_burst_of_retries(site, answer, tr
     page = Request("http://shop.example/", meta={"proxy": proxy.origin})
     await short_crawl([page], RFC9309_HOLD_TIMEOUT=0, RETRY_TIMES=10)
     assert len(proxy.hits) == tries
+
+
+@pytest.mark.parametrize("count_proxies", [0, 1, 2])
+@ensureDeferred
+async def test_one_that_retries_a_404_without_end_loses_no_site(site, count_proxies):
+    web = site(404)
+    routes = [site(404) for _ in range(count_proxies)]
+    proxies = cycle([route.origin for route in routes] or [None])
+
+    class Insists:
+        def process_request(self, request):
+            request.meta["proxy"] = next(proxies)
+
+        def process_response(self, request, response):
+            is_retried = response.status == 404 and not request.meta.get("dont_retry")
+            return request.copy() if is_retried else response
+
+    spider = await short_crawl([web.url()], DOWNLOADER_MIDDLEWARES={Insists: 550})
+    assert len(spider.responses) == 1
+    assert sum(len(server.fetches) for server in [web, *routes]) == 2
 
 
 @ensureDeferred

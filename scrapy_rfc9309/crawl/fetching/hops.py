@@ -25,6 +25,7 @@ class Hop:
     # What the download showed.
     rewritten_to: str | None = None  # by a middleware, for a fetch service; it may hold a key
     proxy: str | None = None
+    was_missing: bool = False
     received: int = 0
     content_encoding: str = ""
     browser: BrowserVisit | None = None
@@ -95,10 +96,11 @@ class HopDownloader:
     def _answered(self, response: Response, request: Request) -> None:
         if not (hop := self._hop(request)):
             return
-        if response.status == 429 or b"Retry-After" in response.headers:
+        # It would allow everything, so it is worth one retry. After many, the last might fail.
+        if 400 <= response.status < 500 and response.status != 429:
+            request.meta["dont_retry"], hop.was_missing = hop.was_missing, True
+        elif b"Retry-After" in response.headers:
             request.meta["dont_retry"] = True
-        elif 400 <= response.status < 500:  # it would allow everything, so a retry is worth more
-            request.meta["dont_retry"] = False
         # Scrapy's decompression has no way to stop at a size, and fails before the status is seen.
         if b"Content-Encoding" in response.headers:
             hop.content_encoding = header(response.headers, b"Content-Encoding")
