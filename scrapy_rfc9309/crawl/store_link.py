@@ -163,7 +163,7 @@ class StoreLink:
     def _change(self, lease: Lease, *, urgent: bool) -> None:
         if not self.is_shared:
             return
-        if urgent:
+        if urgent and not self._is_closing():  # the close waits only for the batch
             self._lease_changes.pop(lease.name, None)
             spawn(self._ask(lambda store: store.lease(lease), 0.0))
         else:

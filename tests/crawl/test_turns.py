@@ -2,14 +2,18 @@
 
 import json
 import time
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from pytest_twisted import ensureDeferred
+from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred, gatherResults
 
+from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, Recorder, short_crawl, until
 
 
@@ -65,3 +69,20 @@ async def test_a_gap_that_ends_while_a_request_asks_leaves_it_no_long_wait(site,
     for gap in (0.02, 0.024, 0.028, 0.032):
         web = site(f"{RULES}Crawl-delay: {gap}")
         assert len((await short_crawl(web.urls(10))).responses) == 10
+
+
+@ensureDeferred
+async def test_a_turn_that_is_given_back_at_the_close_does_not_keep_the_next_crawl_waiting(
+    store_url,
+):
+    origin = "http://a.example"
+    link = StoreLink(open_store(store_url), None, 30, is_closing=lambda: True)
+
+    async def claim_and_close():
+        assert (await link.claim_turn(origin, 0.0))[0]
+        link.release_turn(origin, 0.0, after=0.0)
+        await link.close()
+
+    await deferred_from_coro(claim_and_close())
+    with closing(open_store(store_url)) as store:
+        assert store.lease_holder(f"turn:{origin}") is None
