@@ -397,7 +397,8 @@ async def test_a_maintenance_page_with_retry_after_takes_no_probes_place(site, r
     spider = await short_crawl(web.urls(30), **patience)
     assert spider.stats["finish_reason"] == ("finished" if recovers else "site_refusing")
     assert len(served(spider)) == (30 if recovers else 0)
-    assert web.pages.count("/") == 2
+    assert web.pages.count("/") >= 2
+    assert ("/", "/") not in pairwise(web.pages)
 
 
 @ensureDeferred
