@@ -20,6 +20,7 @@ from tests.support.crawls import (
     seed,
     short_crawl,
 )
+from tests.support.middlewares import WithCrawler
 from tests.support.web import in_turn, redirect, reply
 
 CACHE = {"HTTPCACHE_ENABLED": True}
@@ -216,14 +217,8 @@ def test_a_crawl_on_each_reactor_and_on_none(site, worker, sqlite_url, settings)
     assert errors == ["RobotsDisallowed", "RobotsDisallowed", "RobotsUnreachable"]
 
 
-class Reporting:
+class Reporting(WithCrawler):
     """Posts the crawl's result as the spider closes."""
-
-    @classmethod
-    def from_crawler(cls, crawler):
-        pipeline = cls()
-        pipeline.crawler = crawler
-        return pipeline
 
     async def close_spider(self):
         with suppress(Exception):

@@ -7,7 +7,7 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 
 from tests.support.crawls import FILES, RULES, TDMREP, short_crawl
-from tests.support.middlewares import OneToken, TokenForEachPage
+from tests.support.middlewares import OneToken, TokenForEachPage, WithCrawler
 from tests.support.web import redirect
 
 TRAINING = {"RFC9309_PURPOSE": "ai-train"}
@@ -54,12 +54,7 @@ async def test_files_that_expire_within_the_delay_still_let_pages_through(site, 
 async def test_a_pipeline_can_log_in_at_a_paced_site_as_it_opens(site):
     web = site(RULES + "Crawl-delay: 0.1", {"/login": redirect("/welcome")})
 
-    class LoggingIn:
-        @classmethod
-        def from_crawler(cls, crawler):
-            cls.crawler = crawler
-            return cls()
-
+    class LoggingIn(WithCrawler):
         async def open_spider(self):
             # The offsite middleware of Scrapy 2.14 fails on any other request as early as this.
             login = Request(web.url("/login"), meta={"allow_offsite": True})

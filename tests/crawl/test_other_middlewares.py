@@ -16,15 +16,9 @@ from scrapy.http import HtmlResponse
 
 from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable, SiteRefusing
 from scrapy_rfc9309.origins.record import DAY
-from tests.support.answers import too_many
-from tests.support.crawls import RULES, Recorder, messages, seed, short_crawl
+from tests.support.answers import pause_once, too_many
+from tests.support.crawls import ONE_AT_A_TIME, RULES, Recorder, messages, seed, short_crawl
 from tests.support.web import free_port, in_turn, redirect, reply, reset, respond
-
-ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
-
-
-def pause_once():
-    return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")
 
 
 async def download_by_itself(url):

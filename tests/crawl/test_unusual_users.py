@@ -11,18 +11,14 @@ from scrapy.http import HtmlResponse
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import AlreadyCalledError
 
-from tests.support.crawls import FILES, RULES, Recorder, short_crawl, until
+from tests.support.answers import pause_once
+from tests.support.crawls import FILES, ONE_AT_A_TIME, RULES, Recorder, short_crawl, until
+from tests.support.middlewares import WithCrawler
 from tests.support.web import in_turn, reply
-
-ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
 
 
 def paced(seconds):
     return f"{RULES}Crawl-delay: {seconds}\n"
-
-
-def pause_once():
-    return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")
 
 
 class AnswersWithoutUrl:
@@ -114,12 +110,7 @@ async def test_a_spider_can_log_out_of_a_paced_site_as_it_closes(site, later):
 async def test_a_closing_crawl_does_not_hammer_a_failing_robots_txt(site):
     down = site(503)
 
-    class Reports:
-        @classmethod
-        def from_crawler(cls, crawler):
-            cls.crawler = crawler
-            return cls()
-
+    class Reports(WithCrawler):
         async def close_spider(self):
             download = self.crawler.engine.download_async(Request(down.url()))
             await asyncio.gather(download, return_exceptions=True)
@@ -267,12 +258,7 @@ async def test_what_waits_in_a_scheduler_with_its_own_close_is_saved_or_recorded
 async def test_downloads_of_a_pipeline_as_it_opens_wait_out_a_pause(site):
     web, responses = site(RULES, page=pause_once()), []
 
-    class Prepares:
-        @classmethod
-        def from_crawler(cls, crawler):
-            cls.crawler = crawler
-            return cls()
-
+    class Prepares(WithCrawler):
         async def open_spider(self):
             # Scrapy 2.14's offsite filter is not ready yet.
             requests = [Request(url, dont_filter=True) for url in web.urls(4)]

@@ -3,7 +3,7 @@
 import html
 import zlib
 
-from tests.support.web import reply, respond
+from tests.support.web import in_turn, reply, respond
 
 
 def raw_deflate(text):
@@ -48,3 +48,7 @@ def waf_challenge(status=202, action="challenge"):
 
 def too_many(retry_after, status=429):
     return reply(status, headers={"Retry-After": retry_after})
+
+
+def pause_once():
+    return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")

@@ -29,6 +29,7 @@ LOST = re.compile(r"Spider closed \((robotstxt_unreachable|site_refusing)\)")
 SHORT = 60  # seconds
 TDMREP = "/.well-known/tdmrep.json"
 FILES = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
+ONE_AT_A_TIME = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1}
 # The store is the default one, which the `user_data` fixture moves to the test's own folder.
 SETTINGS = {
     "ROBOTSTXT_OBEY": True,

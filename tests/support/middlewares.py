@@ -5,8 +5,8 @@ import asyncio
 from scrapy import Request
 
 
-class TokenForEachPage:
-    """Downloads a token from the site of each request, before it lets that request go."""
+class WithCrawler:
+    """A middleware or pipeline that needs its crawler."""
 
     def __init__(self, crawler):
         self.crawler = crawler
@@ -14,6 +14,10 @@ class TokenForEachPage:
     @classmethod
     def from_crawler(cls, crawler):
         return cls(crawler)
+
+
+class TokenForEachPage(WithCrawler):
+    """Downloads a token from the site of each request, before it lets that request go."""
 
     async def process_request(self, request):
         # With Scrapy's own middleware too, robots.txt cannot wait for a page of its site.

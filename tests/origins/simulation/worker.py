@@ -10,7 +10,7 @@ from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import Ask, Go, Refuse, Wait
 from scrapy_rfc9309.origins.record import Fetch, record_after
-from scrapy_rfc9309.origins.refusal import Reply
+from scrapy_rfc9309.origins.refusal import NO_REPLY, Reply
 from scrapy_rfc9309.stores.protocol import Lease
 
 from .link import LEASE_SECONDS, Link
@@ -266,7 +266,7 @@ class Worker:
 
     def _get_home(self, origin):
         end = yield from self._get_own(origin, "/")
-        reply = end if isinstance(end, Reply) else Reply(None)
+        reply = end if isinstance(end, Reply) else NO_REPLY
         is_unasked = isinstance(end, Refuse) and end.cause in ("unreachable", "refusing")
         self.receive(origin, m.HomeAnswered(None if is_unasked else reply))
 
