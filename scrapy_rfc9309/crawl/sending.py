@@ -19,7 +19,7 @@ from scrapy_rfc9309.crawl.driver import Driver
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
 from scrapy_rfc9309.crawl.loop import Semaphores, own_faults
-from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache
+from scrapy_rfc9309.crawl.private.components import keep_out_of_http_cache, let_into_http_cache
 from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine, Middlewares
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.retries import Retries
@@ -73,7 +73,7 @@ class Sending:
             if request not in self.recalled:
                 raise
         self.recalled.discard(request)
-        keep_out_of_http_cache(request, False)
+        let_into_http_cache(request)
         return self._driver.under_way.send_back(request, from_wire=True)
 
     def _send(self, download: Download, request: Request) -> Awaitable[Response]:

@@ -12,12 +12,14 @@ from queuelib.queue import LifoDiskQueue
 from scrapy import Request
 
 
-def keep_out_of_http_cache(request: Request, is_kept_out: bool = True) -> None:
+def keep_out_of_http_cache(request: Request) -> None:
     """For this response alone. `dont_cache` would pass to the retry and to follow-up requests."""
-    if is_kept_out:
-        request.meta["_dont_cache"] = True
-    else:
-        request.meta.pop("_dont_cache", None)
+    request.meta["_dont_cache"] = True
+
+
+def let_into_http_cache(request: Request) -> None:
+    """Undoes `keep_out_of_http_cache`, for a request that is sent again as it is."""
+    request.meta.pop("_dont_cache", None)
 
 
 def asks_for_sitemap(request: Request) -> bool:
