@@ -18,6 +18,7 @@ from scrapy_rfc9309.usage.values import Permissions, Statement
 
 if TYPE_CHECKING:
     from scrapy_rfc9309.crawl.addon import Addon
+    from scrapy_rfc9309.crawl.decisions import decision_of, permissions_of
     from scrapy_rfc9309.crawl.exceptions import (
         RobotsDisallowed,
         RobotsUnreachable,
@@ -25,16 +26,15 @@ if TYPE_CHECKING:
         SiteRefusing,
         UsageRefused,
     )
-    from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
+    from scrapy_rfc9309.crawl.gate.middleware import RobotsTxtMiddleware
     from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
-    from scrapy_rfc9309.crawl.proof import decision_of, permissions_of
     from scrapy_rfc9309.crawl.signals import (
         origin_resumed,
         origin_stopped,
         request_skipped,
         robots_changed,
     )
-    from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
+    from scrapy_rfc9309.crawl.usage.middleware import UsageMiddleware
 
 __all__ = [
     "Addon",
@@ -70,16 +70,16 @@ _CRAWL_MODULES = {
     "Addon": "addon",
     "Rfc9309RobotParser": "parser",
     "RobotsDisallowed": "exceptions",
-    "RobotsTxtMiddleware": "middleware",
+    "RobotsTxtMiddleware": "gate.middleware",
     "RobotsUnreachable": "exceptions",
     "SiteBlocked": "exceptions",
     "SiteRefusing": "exceptions",
     "UsageRefused": "exceptions",
-    "UsageMiddleware": "spider_middleware",
-    "decision_of": "proof",
+    "UsageMiddleware": "usage.middleware",
+    "decision_of": "decisions",
     "origin_resumed": "signals",
     "origin_stopped": "signals",
-    "permissions_of": "proof",
+    "permissions_of": "decisions",
     "robots_changed": "signals",
     "request_skipped": "signals",
 }

@@ -81,6 +81,8 @@ class WorkerRun:
     waiting_shared: int = 0
     waiting: tuple[Waiting, ...] = ()  # the longest queues
     left: int = 0  # requests in the scheduler at the close
+    # The pages a second that this worker found an origin to accept, for those that refused more.
+    rates: dict[str, float] = field(default_factory=dict)
     superseded: bool = False  # by later runs, so that stores no longer list it
 
     @property

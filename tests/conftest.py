@@ -1,8 +1,6 @@
 import pytest
-import scrapy
 
 from tests.support.redis_server import RedisServer
-from tests.support.trees import unpack_previews
 from tests.support.web import Site
 
 
@@ -44,11 +42,3 @@ def store_url(request):
     if request.param == "redis":
         return request.getfixturevalue("redis_server").url
     return request.getfixturevalue("sqlite_url")
-
-
-@pytest.fixture(scope="session")
-def previews(tmp_path_factory):
-    """The folder of the two trees of a coming Scrapy: `like-2.20` and `throttling`."""
-    if scrapy.version_info < (2, 19):
-        pytest.skip("the previews need the dependencies of Scrapy 2.19")
-    return unpack_previews(tmp_path_factory.mktemp("previews"))

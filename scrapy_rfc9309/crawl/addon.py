@@ -8,13 +8,13 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
-from scrapy_rfc9309.crawl.components import entries
-from scrapy_rfc9309.crawl.config import is_dry_run, obeys_nofollow
-from scrapy_rfc9309.crawl.middleware import RobotsTxtMiddleware
-from scrapy_rfc9309.crawl.set_up import USAGE_MIDDLEWARE
-from scrapy_rfc9309.crawl.spider_middleware import UsageMiddleware
-from scrapy_rfc9309.crawl.waiting.priority_queue import OriginPriorityQueue
-from scrapy_rfc9309.crawl.waiting.start import StartMiddleware
+from scrapy_rfc9309.crawl.component_settings import entries
+from scrapy_rfc9309.crawl.gate.middleware import RobotsTxtMiddleware
+from scrapy_rfc9309.crawl.queues.priority_queue import OriginPriorityQueue
+from scrapy_rfc9309.crawl.queues.start import StartMiddleware
+from scrapy_rfc9309.crawl.settings import is_dry_run, obeys_nofollow
+from scrapy_rfc9309.crawl.settings_check import USAGE_MIDDLEWARE
+from scrapy_rfc9309.crawl.usage.middleware import UsageMiddleware
 
 
 class Addon:

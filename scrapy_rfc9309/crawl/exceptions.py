@@ -17,7 +17,7 @@ from scrapy_rfc9309.origins.wording import (
 SCRAPYS_WORDS = "Forbidden by robots.txt"
 
 
-class _Refusal(IgnoreRequest):
+class SkipError(IgnoreRequest):
     def __init__(self, decision: Decision, message: str) -> None:
         super().__init__(message)
         self.decision = decision
@@ -26,7 +26,7 @@ class _Refusal(IgnoreRequest):
         return type(self), (self.decision,)
 
 
-class RobotsDisallowed(_Refusal):
+class RobotsDisallowed(SkipError):
     """A rule forbids the URL."""
 
     def __init__(self, decision: Decision) -> None:
@@ -35,14 +35,14 @@ class RobotsDisallowed(_Refusal):
         super().__init__(decision, f"{SCRAPYS_WORDS}: {printable(decision.url)}{line}")
 
 
-class RobotsUnreachable(_Refusal):
+class RobotsUnreachable(SkipError):
     """The origin is stopped, and its requests were given up."""
 
     def __init__(self, decision: Decision) -> None:
         super().__init__(decision, f"{decision.robots_url} is unreachable ({failure(decision)})")
 
 
-class SiteRefusing(_Refusal):
+class SiteRefusing(SkipError):
     """The site went on refusing its pages, and its requests were given up."""
 
     def __init__(self, decision: Decision) -> None:
@@ -52,7 +52,7 @@ class SiteRefusing(_Refusal):
         )
 
 
-class SiteBlocked(_Refusal):
+class SiteBlocked(SkipError):
     """RFC9309_SITES blocks the site."""
 
     def __init__(self, decision: Decision) -> None:
@@ -60,7 +60,7 @@ class SiteBlocked(_Refusal):
         super().__init__(decision, f"{printable(decision.url)}: {site_grounds(decision.site)}")
 
 
-class UsageRefused(_Refusal):
+class UsageRefused(SkipError):
     """The site refuses the use of this URL for the crawl's purpose."""
 
     def __init__(self, decision: Decision) -> None:

@@ -11,8 +11,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from scrapy_rfc9309.crawl.config import KEY_EXPECTED, Config
-from scrapy_rfc9309.crawl.private.engine import Download
+from scrapy_rfc9309.crawl.scrapy_private.engine import Download
+from scrapy_rfc9309.crawl.settings import KEY_EXPECTED, Config
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.signatures import NONCE_SIZE, REQUEST_TAG, Key, sign_request

@@ -10,19 +10,19 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_rfc9309.crawl import proof
-from scrapy_rfc9309.crawl.driver import Driver
+from scrapy_rfc9309.crawl import decisions
+from scrapy_rfc9309.crawl.concurrency import Latch, spawn
 from scrapy_rfc9309.crawl.exceptions import refusal_for
-from scrapy_rfc9309.crawl.loop import Latch, spawn
-from scrapy_rfc9309.crawl.private.engine import Engine
-from scrapy_rfc9309.crawl.sending import Sending
+from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.gate.waiting_room import WaitingRoom
+from scrapy_rfc9309.crawl.gate.wire import Wire
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.signing import Signer
-from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.waiting.middleware_queue import MiddlewareQueue
+from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
-from scrapy_rfc9309.origins.messages import Ask, Refuse, Status, Wait
+from scrapy_rfc9309.origins.messages import Ask, Deny, Status, Wait
 from scrapy_rfc9309.origins.wording import site_grounds
 from scrapy_rfc9309.stores.protocol import Store
 
@@ -51,17 +51,16 @@ class Crawl:
         self._project, self.engine = project, Engine(crawler)
         self._store = StoreLink(store, crawler.stats, config.keep_days, lambda: False)
         self.driver = Driver(self.engine, config, self._store, project.site_rule, lambda *_: None)
-        middleware_queue = MiddlewareQueue(self.engine, self.driver)
-        self._sending = Sending(
-            self.engine, config, self.driver, middleware_queue, self._store, None
-        )
+        waiting_room = WaitingRoom(self.engine, self.driver)
+        self._sending = Wire(self.engine, config, self.driver, waiting_room, self._store, None)
         self._ticker, self._sites_read_at = create_looping_call(self._tick), time.monotonic()
 
     async def open(self) -> None:
         if self._signer:
             self.engine.around_sending(self._signer.send)
+        self.driver.loader.open()
         self._sending.open()
-        await self._read_refusals()
+        await self._read_pauses()
         self._ticker.start(_TICK, now=False)
 
     async def close(self) -> None:
@@ -74,10 +73,10 @@ class Crawl:
         self._store.tick()
         self.driver.under_way.tick()
         self.driver.forget_unused()
-        spawn(self._read_refusals())
+        spawn(self._read_pauses())
 
-    async def _read_refusals(self) -> None:
-        self.driver.take_over(await self._store.new_refusals())
+    async def _read_pauses(self) -> None:
+        self.driver.take_over(await self._store.new_pauses())
 
     def reread_sites(self) -> None:
         """If it is time to: a long check, too, must heed a block that comes in its course."""
@@ -119,10 +118,10 @@ class Crawl:
             status = await self.wait(ask)
             if isinstance(status, Wait):
                 raise Unsent(why_waiting(ask, status))
-            if isinstance(status, Refuse):
+            if isinstance(status, Deny):
                 raise Unsent(_why_refused(ask, status))
             if status and status.case:
-                proof.cases[request] = status.case
+                decisions.cases[request] = status.case
         self.driver.under_way.pass_on(request)
         # Scrapy would keep a connection to each of a corpus's origins, and run out of files.
         request.headers.setdefault(b"Connection", b"close")
@@ -150,7 +149,7 @@ def why_waiting(ask: Ask, wait: Wait) -> str:
     return "robots.txt is unreachable"
 
 
-def _why_refused(ask: Ask, refuse: Refuse) -> str:
+def _why_refused(ask: Ask, refuse: Deny) -> str:
     if refuse.cause == "blocked" and ask.origin.site:
         return site_grounds(ask.origin.site)
     return str(refusal_for(refuse.cause, refuse.decision))

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from scrapy import Spider
     from scrapy.settings import Settings
 
-    from scrapy_rfc9309.crawl.config import Config
-    from scrapy_rfc9309.crawl.sites_file import SiteRules
+    from scrapy_rfc9309.crawl.settings import Config
+    from scrapy_rfc9309.crawl.site_rules.setting import SiteRules
 
 
 class Project:
@@ -88,7 +88,7 @@ class Project:
 
     @cached_property
     def config(self) -> "Config":
-        from scrapy_rfc9309.crawl.config import Config
+        from scrapy_rfc9309.crawl.settings import Config
 
         try:
             return Config.from_settings(self.settings)
@@ -114,7 +114,7 @@ class Project:
     def _site_rules(self) -> "SiteRules | None":
         if not self._has_settings:
             return None
-        from scrapy_rfc9309.crawl.sites_file import SiteRules
+        from scrapy_rfc9309.crawl.site_rules.setting import SiteRules
 
         try:
             return SiteRules(self.config.sites)
@@ -170,7 +170,7 @@ class Project:
             return None
         from scrapy.settings import default_settings
 
-        from scrapy_rfc9309.crawl.agents import default_agent
+        from scrapy_rfc9309.crawl.gate.agents import default_agent
 
         agent = default_agent(self.settings, self._spider_class)
         return None if agent == default_settings.USER_AGENT else agent
@@ -245,7 +245,7 @@ class Project:
             return flag if "://" in flag else f"sqlite:///{flag}"
         if self._has_settings and self.config.store:
             return self.config.store
-        from scrapy_rfc9309.crawl.store_place import default_store_path
+        from scrapy_rfc9309.crawl.store.location import default_store_path
 
         # Crawls outside a project have a store too, but a mistaken folder should not create one.
         if not self._has_settings and not default_store_path().exists():

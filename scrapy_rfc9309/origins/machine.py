@@ -1,22 +1,22 @@
 """One origin in one crawl: may this request go now? It has no I/O and no clock.
 
-    origin.status(ask, now)      Go, Wait or Refuse. It decides nothing anew and starts nothing.
+    origin.status(ask, now)      Go, Wait or Deny. It decides nothing anew and starts nothing.
     origin.receive(event, now)   The only way to change it. Returns what is to be done.
 
 A request passes these questions in order. The first that does not say "go on" is the answer.
 
-    the user's rule   blocked ............................................. Refuse
+    the user's rule   blocked ............................................. Deny
                       held ................................................ Wait
     robots.txt        UNKNOWN ──► FETCHING ──► CURRENT ──► EXPIRED ──► FETCHING ...
-                                     │ ▲          forbids the URL ......... Refuse
+                                     │ ▲          forbids the URL ......... Deny
                                      ▼ │ retry
-                                   STOPPED ──► deadline ──► GIVEN UP ...... Refuse, or keep
+                                   STOPPED ──► deadline ──► GIVEN UP ...... Deny, or keep
     tdmrep.json       the same, but a failure stops nothing
     its pages         SERVING ──► ten fail ──► ASKING HOME ──► served ──► SERVING
                          │ ▲                       │ not served
                      429 ▼ │ probe served          ▼
                        PAUSED ◄──────────────────────  probe fails: twice as long
-                         └──► five probes and the deadline ──► GIVEN UP ... Refuse, or keep
+                         └──► five probes and the deadline ──► GIVEN UP ... Deny, or keep
     the turn          FREE ──► CLAIMING ──► OURS ──► ON THE WIRE ──► gap ──► FREE
                       only under a gap, or for a probe
 
@@ -30,12 +30,12 @@ from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.decision import cause_of
 from scrapy_rfc9309.origins.files import File, Files, GetFile, Outage
 from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
-from scrapy_rfc9309.origins.messages import Action, Ask, Event, Go, Refuse, Status, Wait, Wake
+from scrapy_rfc9309.origins.messages import Action, Ask, Deny, Event, Go, Status, Wait, Wake
 from scrapy_rfc9309.origins.pacing import Turn
 from scrapy_rfc9309.origins.pages import Pages
+from scrapy_rfc9309.origins.pause import NO_REPLY, Backoff
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import HOUR
-from scrapy_rfc9309.origins.refusal import NO_REPLY, Backoff
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 
@@ -77,7 +77,7 @@ class Origin:
         if not self._rules.is_dry_run:
             return status
         # A dry run keeps to the user's own rules, and waits for an origin's first files.
-        if isinstance(status, Refuse):
+        if isinstance(status, Deny):
             return status if status.cause == "blocked" or ask.is_own else Go(status.case)
         if isinstance(status, Go):
             return Go(status.case)
@@ -138,7 +138,7 @@ class Origin:
         if site := self.site:
             if site.block:
                 return _refuse(self.case(ask))
-            is_spared = ask.has_come or (ask.is_own and ask.is_exempt)
+            is_spared = ask.already_downloaded or (ask.is_own and ask.is_exempt)
             if site.hold_until and now < site.hold_until and not is_spared:
                 return Wait("hold", site.hold_until, site.hold_until)
         if ask.is_exempt:
@@ -148,7 +148,7 @@ class Origin:
         files = self.files(ask.crawler)
         is_decided = ask.is_sending and not ask.has_waited
         status = Go(None) if is_decided else self._by_files(ask, files, now)
-        if ask.has_come or isinstance(status, Refuse) or self._rules.is_dry_run:
+        if ask.already_downloaded or isinstance(status, Deny) or self._rules.is_dry_run:
             return status
         if isinstance(status, Wait):  # a site that has asked for a pause gets no fetch either
             return (status.reason == "fetch" and self._by_pause(ask, now)) or status
@@ -206,6 +206,8 @@ class Origin:
         assert robots.record
         if ask.is_own or self._rules.is_dry_run:  # another origin's pages may wait for ours
             return _refuse(self.case(ask))
+        if robots.record.last_attempt.trouble == "project":  # waiting would not mend it
+            return _refuse(self.case(ask))
         if outage and outage.is_given_up:
             if ask.can_keep and self._may_keep(files):
                 # Pages that turn up elsewhere can make it one dead link among many.
@@ -234,7 +236,7 @@ class Origin:
         is_known = files.snapshot.last_good is not None
         return bool(self._rules.holding.timeout) and (is_known or not self._activity.has_pages)
 
-    def _by_pause(self, ask: Ask, now: float) -> Refuse | Wait | None:
+    def _by_pause(self, ask: Ask, now: float) -> Deny | Wait | None:
         pages = self.pages
         if pages.is_asking_home and not ask.is_own:
             return Wait("pause", now + RECHECK)
@@ -252,7 +254,7 @@ class Origin:
         if ask.can_keep and self._rules.holding.timeout and refusal.section == "/":
             return Wait("resume", refusal.until, refusal=refusal)
         case = self.case(ask)
-        return Refuse("refusing", case, replace(case.decide(), answer=refusal.answer))
+        return Deny("refusing", case, replace(case.decide(), answer=refusal.answer))
 
     def _by_turn(self, ask: Ask, go: Go, gap: float, now: float) -> Status:
         turn = self.turn
@@ -297,7 +299,7 @@ class Origin:
                 return self._file_arrived(event, now)
             case m.HomeAnswered(reply):
                 return [*self.pages.home_answered(reply, now), Wake()]
-            case m.RefusalShared(refusal):
+            case m.PauseShared(refusal):
                 return self.pages.take_over(refusal, now)
             case m.SiteChanged(site):
                 self.site = site
@@ -423,9 +425,9 @@ class Origin:
         return [m.ReleaseTurn(after, turn.gap), Wake()]
 
 
-def _refuse(case: Case) -> Refuse:
+def _refuse(case: Case) -> Deny:
     decision = case.decide()
-    return Refuse(cause_of(decision), case, decision)
+    return Deny(cause_of(decision), case, decision)
 
 
 def _remember(recent: dict[Any, Any], key: object, value: object, most: int) -> None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from scrapy_rfc9309.origins.decision import Cause, Decision
 from scrapy_rfc9309.origins.files import File, GetFile
+from scrapy_rfc9309.origins.pause import Pause, Reply
 from scrapy_rfc9309.origins.record import Record
-from scrapy_rfc9309.origins.refusal import Refusal, Reply
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Case, Snapshot
 from scrapy_rfc9309.robots import CrawlDelay
@@ -37,7 +37,7 @@ class Ask:
     file_of: str | None = None  # the origin of the page whose item waits for it
     is_unseen: bool = False  # it has not met the downloader middlewares yet
     can_keep: bool = False  # in a queue that outlives the crawl
-    has_come: bool = False  # a browser was redirected to it, so only the decision is left
+    already_downloaded: bool = False  # a browser was redirected to it, so only the decision is left
     is_sending: bool = False  # it has passed the middlewares, and the next step is the wire
     has_waited: bool = False  # there, so that its decision may have expired
 
@@ -50,7 +50,7 @@ class Go(NamedTuple):
     takes_turn: bool = False
 
 
-class Refuse(NamedTuple):
+class Deny(NamedTuple):
     cause: Cause
     case: Case
     decision: Decision
@@ -67,10 +67,10 @@ class Wait(NamedTuple):
     ends: float = 0.0  # the end of a pause or a hold, or an outage's deadline
     gap: float = 0.0
     file: File[Any] | None = None  # the one that is being fetched or is unreachable
-    refusal: Refusal | None = None
+    refusal: Pause | None = None
 
 
-Status = Go | Refuse | Wait
+Status = Go | Deny | Wait
 
 
 # Events.
@@ -119,8 +119,8 @@ class HomeAnswered(NamedTuple):
     reply: Reply | None  # None if it could not be asked for, as during an outage of robots.txt
 
 
-class RefusalShared(NamedTuple):
-    refusal: Refusal
+class PauseShared(NamedTuple):
+    refusal: Pause
 
 
 class SiteChanged(NamedTuple):
@@ -144,7 +144,7 @@ Event = (
     | Recovered
     | FileArrived
     | HomeAnswered
-    | RefusalShared
+    | PauseShared
     | SiteChanged
     | ShareUsedUp
     | Closing
@@ -167,8 +167,8 @@ class ReleaseTurn(NamedTuple):
     gap: float
 
 
-class ShareRefusal(NamedTuple):
-    refusal: Refusal
+class SharePause(NamedTuple):
+    refusal: Pause
 
 
 class Wake(NamedTuple):
@@ -196,7 +196,7 @@ class Holding(NamedTuple):
 
 
 class GivenUp(NamedTuple):
-    why: Record | Refusal
+    why: Record | Pause
     may_keep: bool  # whether requests that can be kept for a resume are
 
 
@@ -204,9 +204,9 @@ class Refusing(NamedTuple):
     """The origin has begun to refuse, has been paused again, or serves again."""
 
     agent: str
-    refusal: Refusal
+    refusal: Pause
     is_first: bool  # since it last served
 
 
 News = RulesRead | Slowed | Holding | GivenUp | Refusing
-Action = GetFile | GetHome | ClaimTurn | ReleaseTurn | ShareRefusal | Wake | News
+Action = GetFile | GetHome | ClaimTurn | ReleaseTurn | SharePause | Wake | News

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.messages import Action, Wake
+from scrapy_rfc9309.origins.pause import SERVED, Backoff, Pause, Reply
 from scrapy_rfc9309.origins.record import MINUTE
-from scrapy_rfc9309.origins.refusal import SERVED, Backoff, Refusal, Reply
 
 # So many different pages must fail, with none served between them, to mean the whole site.
 RUN = 10
@@ -24,7 +24,7 @@ class Pages:
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
         self._origin, self._backoff = origin, backoff
-        self.refusal: Refusal | None = None  # as the fleet shares it
+        self.refusal: Pause | None = None  # as the fleet shares it
         self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
         self._last, self._agent = SERVED, ""
         self._vouched_until = self._last_held = 0.0
@@ -32,7 +32,7 @@ class Pages:
         self._held_since: float | None = None
         self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
 
-    def pause(self, now: float) -> Refusal | None:
+    def pause(self, now: float) -> Pause | None:
         """The refusal for which the origin is paused, or for which its next page is a probe."""
         refusal = self.refusal
         is_slowed = refusal and self._backoff.longest and refusal.slows(now, self._last_held)
@@ -117,7 +117,7 @@ class Pages:
             return self._end(pause.changed(now, state="over", until=0.0))
         return []
 
-    def take_over(self, theirs: Refusal, now: float) -> list[Action]:
+    def take_over(self, theirs: Pause, now: float) -> list[Action]:
         ours = self.refusal
         if ours and theirs.at <= ours.at:
             return []
@@ -152,27 +152,27 @@ class Pages:
     def _deny(self, now: float) -> list[Action]:
         if self._last.kind != "denied" or self._is_told:
             return []
-        refusal = Refusal(self._origin, "denied", self._last.words, now, now)
+        refusal = Pause(self._origin, "denied", self._last.words, now, now)
         return [self._tell(refusal), *self._share(refusal)]
 
     def _begin_pause(self, url: str, reply: Reply, now: float) -> list[Action]:
         self._held_since, self._is_told, self.is_given_up = now, False, False
         return self._pause(self._backoff.begin(self._origin, url, reply, now))
 
-    def _pause(self, refusal: Refusal) -> list[Action]:
+    def _pause(self, refusal: Pause) -> list[Action]:
         self._run = ()
         return [self._tell(refusal), *self._share(refusal)]
 
-    def _end(self, over: Refusal, *, is_ours: bool = True) -> list[Action]:
+    def _end(self, over: Pause, *, is_ours: bool = True) -> list[Action]:
         actions: list[Action] = [self._tell(over)] if self._is_told else []
         self.refusal, self._held_since = over, None
         self._is_told = self.is_given_up = False
         return [*actions, *(self._share(over) if is_ours else [Wake()])]
 
-    def _tell(self, refusal: Refusal) -> Action:
+    def _tell(self, refusal: Pause) -> Action:
         is_first, self._is_told = not self._is_told, True
         return m.Refusing(self._agent, refusal, is_first)
 
-    def _share(self, refusal: Refusal) -> list[Action]:
+    def _share(self, refusal: Pause) -> list[Action]:
         self.refusal = refusal
-        return [m.ShareRefusal(refusal), Wake()]
+        return [m.SharePause(refusal), Wake()]

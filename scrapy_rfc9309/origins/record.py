@@ -8,7 +8,8 @@ from scrapy_rfc9309.robots import product_token
 
 Outcome = Literal["fetched", "missing", "unreachable"]
 # Why no whole response came. `dns` and `refused` are the site's own name and port, not a proxy's.
-Trouble = Literal["dns", "refused", "tls", "timeout", "reset", "proxy", "other"]
+# `project`: the crawl's own code or machine is to blame, so it is no outage, and is never stored.
+Trouble = Literal["dns", "refused", "tls", "timeout", "reset", "proxy", "project", "other"]
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE

@@ -15,8 +15,8 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from scrapy_rfc9309.origins.decision import Decision, Skip
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import Fetch, Record, Terms
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.timeline import KeptVersion, Span
@@ -111,11 +111,11 @@ _SKIP = _Shape(
     decision=_DECISION,
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
-REFUSAL = _Shape(Refusal, "origin state answer since at until pauses section")
+PAUSE = _Shape(Pause, "origin state answer since at until pauses asked_until is_lifted section")
 RUN = _Shape(
     WorkerRun,
     "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"
-    " skips missed waiting_own waiting_shared left superseded",
+    " skips missed waiting_own waiting_shared left superseded rates",
     losses=_Shape(Loss, "origin cause count detail"),
     waiting=_Shape(Waiting, "origin reason own shared until gap"),
 )

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, get_args
 
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Record
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import codec
@@ -35,8 +35,8 @@ def entries_of(batch: Batch, now: float) -> list[Entry]:
     keep = batch.keep_days * DAY
     expires = now + max(keep, RECORD_RETENTION)
     entries = []
-    for refusal in batch.refusals.values():
-        end, value = max(refusal.at, refusal.until), codec.REFUSAL.encode(refusal)
+    for refusal in batch.pauses.values():
+        end, value = max(refusal.at, refusal.until), codec.PAUSE.encode(refusal)
         entries.append(Entry("refusal", refusal.origin, refusal.at, end, end + keep, value))
     for record, body in batch.tdmreps:
         name, at = f"{record.origin} {record.crawler}", record.last_attempt.at
@@ -67,14 +67,14 @@ class EntryReader(ABC):
     @abstractmethod
     def _entries(self, kind: Kind, since: float) -> list[str | bytes]: ...
 
-    def refusal(self, origin: str) -> Refusal | None:
+    def pause(self, origin: str) -> Pause | None:
         with self.errors():
             value = self._entry("refusal", origin)
-            return codec.REFUSAL.decode(value) if value else None
+            return codec.PAUSE.decode(value) if value else None
 
-    def refusals(self, since: float) -> list[Refusal]:
+    def pauses(self, since: float) -> list[Pause]:
         with self.errors():
-            return list(map(codec.REFUSAL.decode, self._entries("refusal", since)))
+            return list(map(codec.PAUSE.decode, self._entries("refusal", since)))
 
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
         with self.errors():
@@ -84,6 +84,10 @@ class EntryReader(ABC):
     def runs(self) -> list[WorkerRun]:
         with self.errors():
             return list(map(codec.RUN.decode, self._entries("run", 0)))
+
+    def all_runs(self) -> list[WorkerRun]:
+        with self.errors():
+            return list(map(codec.RUN.decode, self._entries("run", -1)))
 
     def site_orders(self, since: float) -> list[SiteOrder]:
         with self.errors():

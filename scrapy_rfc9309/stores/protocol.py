@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, fields
 from typing import Protocol
 
 from scrapy_rfc9309.origins.decision import Skip
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import Fetch, Record
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.robots.source import compressed
@@ -109,12 +109,12 @@ class Batch:
     skips: list[Skip] = field(default_factory=list)
     requests: Counter[Key] = field(default_factory=Counter)
     leases: list[Lease] = field(default_factory=list)
-    pauses: dict[str, float] = field(default_factory=dict)  # origin to end; the later end wins
+    pause_ends: dict[str, float] = field(default_factory=dict)  # origin to end; the later end wins
     # Each replaces the row of the same origin, spider and run.
     dry_run_paces: list[DryRunPace] = field(default_factory=list)
     # For its skips, and the versions that it brings or that its requests were decided on.
     keep_days: float = DEFAULT_KEEP_DAYS
-    refusals: dict[str, Refusal] = field(default_factory=dict)  # by origin; the later `at` wins
+    pauses: dict[str, Pause] = field(default_factory=dict)  # by origin; the later `at` wins
     # The record of an origin's tdmrep.json, with its last good body. The later attempt wins.
     tdmreps: list[tuple[Record, bytes]] = field(default_factory=list)
     # Each replaces its own earlier state.
@@ -160,12 +160,12 @@ class Store(Protocol):
     def skips_of(self, url: str) -> list[Skip]:
         """The skips with this escaped http(s) URL as theirs or as `requested_url`, newest first."""
 
-    def pauses(self, now: float) -> dict[str, float]:
+    def pause_ends(self, now: float) -> dict[str, float]:
         """The origins that are paused, each with the time at which that ends."""
 
-    def refusal(self, origin: str) -> Refusal | None: ...
+    def pause(self, origin: str) -> Pause | None: ...
 
-    def refusals(self, since: float) -> list[Refusal]:
+    def pauses(self, since: float) -> list[Pause]:
         """Those whose `at` or `until` is after `since`. Cheap enough to be polled."""
 
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
@@ -173,6 +173,9 @@ class Store(Protocol):
 
     def runs(self) -> list[WorkerRun]:
         """Those that are not superseded."""
+
+    def all_runs(self) -> list[WorkerRun]:
+        """Those that are superseded too."""
 
     def site_orders(self, since: float) -> list[SiteOrder]:
         """Those that had not ended by `since`."""

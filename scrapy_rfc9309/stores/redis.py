@@ -180,7 +180,7 @@ class RedisStore(EntryReader):
     def _skips_at(self, fields: Iterable[str]) -> dict[str, bytes]:
         return redis_calls.read_fields(self._redis, {one: self._skips_key(one) for one in fields})
 
-    def pauses(self, now: float) -> dict[str, float]:
+    def pause_ends(self, now: float) -> dict[str, float]:
         with self.errors():
             key = self._key("pauses")
             running = self._redis.zrangebyscore(key, f"({now}", "+inf", withscores=True)
@@ -209,8 +209,8 @@ class RedisStore(EntryReader):
             changes.histories = histories_after(batch, self.histories, now)
             pipeline.multi()
             self._apply(pipeline, changes, now)
-            if batch.pauses:
-                self._raise(pipeline, "pauses", batch.pauses, now)
+            if batch.pause_ends:
+                self._raise(pipeline, "pauses", batch.pause_ends, now)
             if batch.dry_run_paces:
                 self._write_paces(pipeline, batch, now)
             self._write_entries(pipeline, entries, now)

@@ -224,7 +224,7 @@ class SqliteStore(EntryReader):
             for (skip,) in self._db.execute(f"SELECT skip FROM skipped {condition}", values):
                 yield codec.load_skip(skip)
 
-    def pauses(self, now: float) -> dict[str, float]:
+    def pause_ends(self, now: float) -> dict[str, float]:
         with self.errors():
             query = "SELECT origin, until FROM pauses WHERE until > ?"
             return dict(self._db.execute(query, (now,)).fetchall())
@@ -265,7 +265,7 @@ class SqliteStore(EntryReader):
             changes.histories = histories_after(batch, self.histories, now)
             changes.skips = placed(changes.skips, self.stored_skips)
             self.apply(changes)
-            self._file.with_rows(_WRITE_PAUSES, list(batch.pauses.items()))
+            self._file.with_rows(_WRITE_PAUSES, list(batch.pause_ends.items()))
             self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
             self._write_entries(entries, now)
             self._write_leases(batch.leases)

@@ -1,4 +1,4 @@
-"""Every pair of features in a real crawl, and all of them on the previews of Scrapy."""
+"""Every pair of features in a real crawl."""
 
 import json
 import random
@@ -148,9 +148,3 @@ class Mix:
 @pytest.mark.parametrize("mix", [*MIXES, ALL_BUT_QUEUES], ids=name_of)
 def test_features_work_together(crawl_with, mix):
     crawl_with(mix)
-
-
-@pytest.mark.parametrize("more", [None, "JOBDIR", "redis", "dry run"])
-@pytest.mark.parametrize("preview", ["like-2.20", "throttling"])
-def test_all_features_work_on_the_previews(crawl_with, previews, preview, more):
-    crawl_with(ALL_BUT_QUEUES | {more}, previews / preview)

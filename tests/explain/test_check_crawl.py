@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from scrapy_rfc9309.explain.project import Project
-from scrapy_rfc9309.origins.refusal import Refusal
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.stores import open_store
 from tests.explain.helpers import AGENT, RULES
 from tests.support.web import in_turn, redirect, reply
@@ -28,8 +28,8 @@ def check(stored, past):
 
 
 def pause(past, origin):
-    refusal = Refusal(origin, "paused", "HTTP 429", past.now, past.now, past.now + 500, 1)
-    past.write(refusals={origin: refusal})
+    refusal = Pause(origin, "paused", "HTTP 429", past.now, past.now, past.now + 500, 1)
+    past.write(pauses={origin: refusal})
 
 
 def test_a_site_that_asks_for_a_long_pause_gets_one_request_and_the_crawls_learn_of_it(
@@ -41,7 +41,7 @@ def test_a_site_that_asks_for_a_long_pause_gets_one_request_and_the_crawls_learn
     assert out.count("not fetched, as the site is paused until") == 59
     assert "61 allowed; for 60, the page was not read" in out
     with closing(open_store(past.url)) as store:
-        assert store.refusal(busy.origin).until > time.time() + 200
+        assert store.pause(busy.origin).until > time.time() + 200
         assert (list(store.usage()), store.runs()) == ([], [])
 
 

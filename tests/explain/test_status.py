@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, HOUR
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.wording import iso_time
@@ -134,12 +134,12 @@ def test_why_at_heeds_the_site_rules_of_that_time(stored, past):
 def test_a_refusing_site_and_a_challenge_are_named(stored, past):
     past.fetched(SHOP, RULES)
     past.fetched(NEWS, 403, challenge="Cloudflare")
-    paused = Refusal(SHOP, "paused", "HTTP 429", past.now - 99, past.now, past.now + HOUR, 3)
-    past.write(refusals={SHOP: paused})
+    paused = Pause(SHOP, "paused", "HTTP 429", past.now - 99, past.now, past.now + HOUR, 3)
+    past.write(pauses={SHOP: paused})
     for command in (["report"], ["why", f"{SHOP}/a", f"{NEWS}/a"]):
         out = stored(*command).out
         assert "Its pages have answered HTTP 429 since" in out
         assert "Cloudflare put a challenge in place of robots.txt" in out
     assert stored("why", SHOP, "--json").json["origin"]["refusing"]["pauses"] == 3
-    past.write(refusals={SHOP: Refusal(SHOP, "over", "HTTP 429", paused.since, time.time())})
+    past.write(pauses={SHOP: Pause(SHOP, "over", "HTTP 429", paused.since, time.time())})
     assert "429" not in stored("report").out.replace("429 B", "")

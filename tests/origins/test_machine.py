@@ -5,9 +5,9 @@ import pytest
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
 from scrapy_rfc9309.origins.machine import Origin, Rules
+from scrapy_rfc9309.origins.pause import Backoff, Reply
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import Fetch, record_after
-from scrapy_rfc9309.origins.refusal import Backoff, Reply
 from scrapy_rfc9309.robots import RobotsTxt
 
 ORIGIN = "http://a.example"

@@ -4,8 +4,8 @@ from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.pacing import Turn
 from scrapy_rfc9309.origins.pages import RUN, Pages
+from scrapy_rfc9309.origins.pause import Backoff, Reply
 from scrapy_rfc9309.origins.record import DAY, HOUR, Fetch, record_after
-from scrapy_rfc9309.origins.refusal import Backoff, Reply
 
 ORIGIN = "http://a.example"
 BACKOFF = Backoff(first=5, longest=600)

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Terms
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, StoreError
 from tests.stores.test_stores import NOW, ORIGIN, add, skip_of
@@ -59,7 +59,7 @@ def test_every_redis_key_has_the_prefix_and_expires(redis_server):
     skips = [skip_of("/a"), replace(skip_of("/b"), requested_url=f"{ORIGIN}/c")]
     pace = DryRunPace(ORIGIN, "spider", "run", NOW, NOW, 1, 1.0)
     leases, pauses = [Lease("x", "one", 100)], {ORIGIN: NOW + 100}
-    store.write(Batch(skips=skips, leases=leases, pauses=pauses, dry_run_paces=[pace]), NOW)
+    store.write(Batch(skips=skips, leases=leases, pause_ends=pauses, dry_run_paces=[pace]), NOW)
     keys = redis_server.client.keys()
     assert len(keys) == 11
     assert all(key.startswith(b"team:") and redis_server.client.ttl(key) > 0 for key in keys)
@@ -193,11 +193,16 @@ def test_redis_needs_only_the_documented_commands(redis_server):
         store = open_store(f"redis://{user}:pw@127.0.0.1:{redis_server.port}/0?prefix={user}")
         fetch = add(store, NOW, b"rules")
         batch = Batch(skips=[replace(skip_of("/a"), requested_url=f"{ORIGIN}/b")])
-        batch.pauses[ORIGIN], batch.leases = NOW + 9, [Lease("x", "one", 99), Lease("y", "one", 0)]
-        batch.refusals[ORIGIN] = Refusal(ORIGIN, "paused", "HTTP 429", NOW, NOW)
+        batch.pause_ends[ORIGIN], batch.leases = (
+            NOW + 9,
+            [Lease("x", "one", 99), Lease("y", "one", 0)],
+        )
+        batch.pauses[ORIGIN] = Pause(ORIGIN, "paused", "HTTP 429", NOW, NOW)
         store.write(batch, NOW)
-        assert all((store.body(ORIGIN, fetch.version), store.lease_holder("x"), store.pauses(NOW)))
+        assert all(
+            (store.body(ORIGIN, fetch.version), store.lease_holder("x"), store.pause_ends(NOW))
+        )
         assert store.skips_of(f"{ORIGIN}/b") == list(store.skips()) == batch.skips
-        assert len(store.refusals(0)) == len(list(store.usage())) == 1
+        assert len(store.pauses(0)) == len(list(store.usage())) == 1
         store.prune(NOW + 61 * DAY)
         assert store.records(ORIGIN) == []

@@ -9,8 +9,8 @@ import pytest
 
 from scrapy_rfc9309 import Group, RobotsTxt, Rule, Verdict
 from scrapy_rfc9309.origins.decision import Skip, decide
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Fetch, Terms, record_after, version_of
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.stores import open_store, protocol, retention
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, StoreError, Usage
@@ -232,11 +232,11 @@ def test_the_latest_dry_run_gives_the_pace_and_a_fleet_adds_up(store):
 
 def test_the_later_end_of_a_pause_wins(store):
     other = "http://other.example"
-    store.write(Batch(pauses={ORIGIN: NOW + 30.123456, other: NOW + 5}), NOW)
-    store.write(Batch(pauses={ORIGIN: NOW + 10, other: NOW + 6}), NOW)
+    store.write(Batch(pause_ends={ORIGIN: NOW + 30.123456, other: NOW + 5}), NOW)
+    store.write(Batch(pause_ends={ORIGIN: NOW + 10, other: NOW + 6}), NOW)
     store.prune(NOW)
-    assert store.pauses(NOW) == {ORIGIN: NOW + 30.123456, other: NOW + 6}
-    assert list(store.pauses(NOW + 6)) == [ORIGIN]
+    assert store.pause_ends(NOW) == {ORIGIN: NOW + 30.123456, other: NOW + 6}
+    assert list(store.pause_ends(NOW + 6)) == [ORIGIN]
 
 
 def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
@@ -252,23 +252,23 @@ def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
 
 
 def test_the_later_refusal_wins_and_is_found_while_it_is_news_or_pauses(store):
-    assert (store.refusal(ORIGIN), store.refusals(0)) == (None, [])
-    paused = Refusal(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2, "/a/")
+    assert (store.pause(ORIGIN), store.pauses(0)) == (None, [])
+    paused = Pause(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2, "/a/")
     for refusal in (paused, replace(paused, state="over", at=NOW + 0.123455)):
-        store.write(Batch(refusals={ORIGIN: refusal}), NOW)
-    assert [store.refusal(ORIGIN)] == store.refusals(NOW + 59) == [paused]
-    assert store.refusals(NOW + 60) == []
+        store.write(Batch(pauses={ORIGIN: refusal}), NOW)
+    assert [store.pause(ORIGIN)] == store.pauses(NOW + 59) == [paused]
+    assert store.pauses(NOW + 60) == []
     over = replace(paused, state="over", at=NOW + 5, until=0.0)
-    store.write(Batch(refusals={ORIGIN: over}), NOW + 5)
-    assert (store.refusals(NOW + 4), store.refusals(NOW + 5)) == ([over], [])
+    store.write(Batch(pauses={ORIGIN: over}), NOW + 5)
+    assert (store.pauses(NOW + 4), store.pauses(NOW + 5)) == ([over], [])
     store.prune(NOW + 31 * DAY)
-    assert (store.refusal(ORIGIN), store.refusals(0)) == (None, [])
+    assert (store.pause(ORIGIN), store.pauses(0)) == (None, [])
 
 
 def test_an_entry_from_before_the_clock_was_set_back_is_replaced(store):
     for at in (NOW + DAY, NOW):
-        store.write(Batch(refusals={ORIGIN: Refusal(ORIGIN, "denied", "HTTP 403", at, at)}), at)
-    assert store.refusal(ORIGIN).at == NOW
+        store.write(Batch(pauses={ORIGIN: Pause(ORIGIN, "denied", "HTTP 403", at, at)}), at)
+    assert store.pause(ORIGIN).at == NOW
 
 
 def test_a_tdmrep_file_is_kept_apart_from_robots_txt(store):

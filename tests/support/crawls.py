@@ -15,9 +15,9 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
 import scrapy_rfc9309
-from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
-from scrapy_rfc9309.crawl.private.engine import Engine
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.record import Fetch, version_of
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.stores import open_store

@@ -10,14 +10,6 @@ from pathlib import Path
 import pytest
 import scrapy
 
-from tests.support.data import data_file
-
-
-def unpack_previews(folder):
-    with tarfile.open(data_file("scrapy-previews.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
-
 
 def unpack_release(commit, folder):
     command = ["git", "-C", Path(__file__).parents[2], "archive", commit, "scrapy_rfc9309"]

@@ -14,7 +14,6 @@ from scrapy.exceptions import ScrapyDeprecationWarning
 warnings.filterwarnings("error", category=ScrapyDeprecationWarning)
 warnings.filterwarnings("error", module="scrapy_rfc9309")
 warnings.filterwarnings("ignore", module="scrapy_redis")  # it uses deprecated parts of Scrapy
-warnings.filterwarnings("ignore", "The effective per-scope")  # a preview, of its own defaults
 
 
 class WorkerSpider(Spider):

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.http.request import NO_CALLBACK
 from scrapy.settings import BaseSettings
 
-from scrapy_rfc9309.crawl.fetching.plugins import ZyteApi
+from scrapy_rfc9309.crawl.fetching.handler_options import ZyteApi
 from scrapy_rfc9309.origins.urls import origin_of
 
 _OWN_META = {
@@ -43,8 +43,7 @@ class Borrower:
         meta = {key: _unshared(page.meta[key]) for key in keys if key in page.meta}
         meta |= self._zyte_api.meta_for_file(page.meta) | _OWN_META
         # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
-        # Scrapy's coming throttler calls it a scope, and warns of a slot that comes without one.
-        meta["download_slot"] = meta["throttling_scopes"] = f"robots.txt of {origin_of(url)}"
+        meta["download_slot"] = f"robots.txt of {origin_of(url)}"
         meta["verbatim_url"] = True  # which spares it a second escaping
         request = Request(url, NO_CALLBACK, meta=meta, dont_filter=True, priority=1000)
         del request.meta["verbatim_url"]  # a middleware may give it another URL

@@ -7,13 +7,14 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
-from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.fetching import codings, markup
 from scrapy_rfc9309.crawl.fetching.borrowing import Borrower
 from scrapy_rfc9309.crawl.fetching.headers import followable, header
 from scrapy_rfc9309.crawl.fetching.hops import Hop, HopDownloader
 from scrapy_rfc9309.crawl.fetching.trouble import describe, is_our_fault, trouble_of
-from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
+from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned, OwnDownloads
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.record import Trouble
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import SIZE_LIMIT
@@ -43,7 +44,8 @@ class Answer:
 class Client:
     def __init__(self, engine: Engine, config: Config) -> None:
         self._engine = engine
-        self._downloader = HopDownloader(engine)
+        self.downloads = OwnDownloads(engine, is_unobtrusive=config.dry_run)
+        self._downloader = HopDownloader(engine, self.downloads)
         self._borrower = Borrower(engine.crawler.settings, config.fetch_meta)
         self._timeout = config.fetch_timeout
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
-from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.exceptions import RobotsUnreachable, SiteRefusing
 from scrapy_rfc9309.crawl.fetching.client import MAX_REDIRECTS, Answer, Client
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.responses import result_of
-from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
+from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
+from scrapy_rfc9309.origins.pause import NO_REPLY, Reply
 from scrapy_rfc9309.origins.record import MIN_MAX_AGE, Fetch, Record, as_it_counts, record_after
-from scrapy_rfc9309.origins.refusal import NO_REPLY, Reply
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.usage.tdmrep import TDMREP_PATH
@@ -66,9 +67,10 @@ class Fetcher:
             self._engine.stats.inc_value("robotstxt/usage/tdmrep_failed")
         return fetch, answer.body
 
-    async def ask_home(self, origin: str, cause: Request) -> Reply:
-        home = (await self._get_as_a_page(f"{origin}/", cause, 0)).response
-        return NO_REPLY if home is None else reply_of(home)
+    async def ask_page(self, url: str, like: Request) -> Reply:
+        """How the site answers a page that no spider will see. It travels as `like` does."""
+        page = (await self._get_as_a_page(url, like, 0)).response
+        return NO_REPLY if page is None else reply_of(page)
 
     async def _get_as_a_page(self, url: str, cause: Request, max_redirects: int) -> Answer:
         """It keeps to robots.txt and to the pace. Raises Abandoned if the site was not asked."""

@@ -6,10 +6,11 @@ from scrapy import Request, signals
 from scrapy.exceptions import StopDownload
 from scrapy.http import Response
 
+from scrapy_rfc9309.crawl.fetching.handler_options import BrowserVisit, prepare_for_curl
 from scrapy_rfc9309.crawl.fetching.headers import header
-from scrapy_rfc9309.crawl.fetching.plugins import BrowserVisit, prepare_for_curl
-from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Engine
-from scrapy_rfc9309.crawl.private.handlers import LIMIT_KEY
+from scrapy_rfc9309.crawl.scrapy_private.downloads import OwnDownloads
+from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY, Engine
+from scrapy_rfc9309.crawl.scrapy_private.handlers import LIMIT_KEY
 from scrapy_rfc9309.robots import SIZE_LIMIT
 
 # Compression can lengthen a file a little.
@@ -32,8 +33,8 @@ class Hop:
 
 
 class HopDownloader:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, downloads: OwnDownloads) -> None:
+        self._downloads = downloads
         self._running: dict[int, Hop] = {}
         self._signals = engine.crawler.signals
         self._listeners = (
@@ -53,7 +54,7 @@ class HopDownloader:
                 self._signals.connect(listener, signal)
         self._running[id(hop)] = hop
         try:
-            return await self._engine.download(request)
+            return await self._downloads.download(request)
         except Exception as error:
             if hop.browser and (response := hop.browser.response_behind(error)):
                 return response

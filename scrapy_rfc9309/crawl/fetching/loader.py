@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any
 
-from scrapy import signals
+from scrapy import Request, signals
 
-from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.concurrency import OWN_FAULT, Latch, sleep, spawn
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
-from scrapy_rfc9309.crawl.loop import OWN_FAULT, Latch, sleep, spawn
 from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
-from scrapy_rfc9309.crawl.private.engine import Abandoned, Engine
-from scrapy_rfc9309.crawl.store_link import LEASE_SECONDS, StoreLink
+from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
+from scrapy_rfc9309.crawl.store.link import LEASE_SECONDS, StoreLink
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import FileArrived
@@ -51,6 +52,13 @@ class Loader:
         self._engine, self._store = engine, store
         self._running: set[_Load] = set()
 
+    def open(self) -> None:
+        """Once the engine exists. What is put around the wire here runs after the gate's wait."""
+
+    def pool_size(self, request: Request) -> int:
+        """How many connections the request's handler keeps to one origin, or 0 for any number."""
+        return self.fetcher.client.downloads.pool_size(request)
+
     def start(self, origin: Origin, get: GetFile, deliver: Callable[[FileArrived], None]) -> None:
         """Whatever happens, the last that is delivered has an `as_of`."""
         load = _Load(origin, get, deliver, get.known)
@@ -60,7 +68,7 @@ class Loader:
     def abandon(self) -> None:
         for load in self._running:
             load.is_abandoned = True
-        self._engine.abandon_downloads()
+        self.fetcher.client.downloads.abandon()
 
     async def close(self) -> None:
         self.abandon()
@@ -79,7 +87,7 @@ class Loader:
             # Nothing is stored, as the site is not to blame. But its rules are not known either.
             logger.exception("%s, while getting the %s of %s", OWN_FAULT, get.name, name)
             now, text = time.time(), f"{OWN_FAULT}: {type(error).__name__}"
-            fault = Fetch("unreachable", now, get.agent, error=text)
+            fault = Fetch("unreachable", now, get.agent, error=text, trouble="project")
             arrived = FileArrived(get, record_after(name, load.record, fault), as_of=now)
         self._running.discard(load)
         load.done.open()

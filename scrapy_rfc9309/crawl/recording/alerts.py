@@ -4,9 +4,9 @@ import time
 from typing import Any
 
 from scrapy_rfc9309.crawl import signals
-from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.loop import OWN_FAULT, Latch, spawn
-from scrapy_rfc9309.crawl.private.engine import Engine
+from scrapy_rfc9309.crawl.concurrency import Latch, spawn
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.messages import News, Refusing, RulesRead
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.snapshot import Snapshot
@@ -127,8 +127,8 @@ def _outage_since(change: RulesRead) -> float | None:
 
 
 def _is_stopped(known: Snapshot) -> bool:
-    error = known.record and known.record.last_attempt.error
-    return known.basis == "stopped" and not (error or "").startswith(OWN_FAULT)
+    trouble = known.record and known.record.last_attempt.trouble
+    return known.basis == "stopped" and trouble != "project"
 
 
 def _name(result: Fetch) -> str:

@@ -6,11 +6,11 @@ import time
 
 from scrapy import Request
 
-from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.most_frequent import SUMMARY_ROWS, MostFrequent
 from scrapy_rfc9309.crawl.recording.skips import Skips, rule_of
-from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, cause_of
 from scrapy_rfc9309.origins.snapshot import Case
 from scrapy_rfc9309.origins.wording import duration, failure

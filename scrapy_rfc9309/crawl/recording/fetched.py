@@ -7,10 +7,10 @@ from scrapy import Request
 from scrapy.http import Response
 from scrapy.utils.asyncio import call_later
 
-from scrapy_rfc9309.crawl import proof
-from scrapy_rfc9309.crawl.private.engine import FETCH_KEY, Download, Engine
+from scrapy_rfc9309.crawl import decisions
 from scrapy_rfc9309.crawl.recording.export import FetchedExport, Sent
 from scrapy_rfc9309.crawl.recording.referers import referer_of
+from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY, Download, Engine
 from scrapy_rfc9309.origins.snapshot import Case
 
 # Rows that are written together cost a fraction of single ones.
@@ -26,7 +26,7 @@ class Fetched:
     async def noting(self, download: Download, request: Request) -> Response:
         if FETCH_KEY in request.meta or not request.url.startswith(("http:", "https:")):
             return await download(request)
-        case, sent_at, status = proof.cases.get(request), time.time(), None
+        case, sent_at, status = decisions.cases.get(request), time.time(), None
         try:
             response = await download(request)
             status = response.status

@@ -5,11 +5,11 @@ import logging
 from collections import Counter
 from dataclasses import replace
 
-from scrapy_rfc9309.crawl.config import Config
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.crawl.settings import Config
+from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Decision, Skip
-from scrapy_rfc9309.origins.refusal import Reply
+from scrapy_rfc9309.origins.pause import Reply
 from scrapy_rfc9309.origins.wording import deciding_line, failure, printable, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss
@@ -37,16 +37,16 @@ class Losses:
     def note_skip(self, skip: Skip) -> None:
         decision = skip.decision
         if skip.cause == "unreachable":
-            self._add(Loss(skip.origin, skip.cause, 1, failure(decision)))
+            self.add(Loss(skip.origin, skip.cause, 1, failure(decision)))
         elif skip.cause in ("refusing", "closed"):
-            self._add(Loss(skip.origin, skip.cause, 1, decision.answer or ""))
+            self.add(Loss(skip.origin, skip.cause, 1, decision.answer or ""))
         elif _is_by_robots_txt(skip) and (decision.fetched_at or 0) > self.compared_with:
             self._unchecked.append(skip)
 
     def note_answer(self, origin: str, reply: Reply) -> None:
         """For the answer that ends a request, after its retries."""
         if (kind := reply.kind) == "slower":
-            self._add(Loss(origin, "denied", 1, reply.words))
+            self.add(Loss(origin, "denied", 1, reply.words))
         elif kind == "served":
             self._served.add(origin)
             self._turned_away.pop(origin, None)
@@ -57,13 +57,13 @@ class Losses:
             if len(self._turned_away) > _REMEMBERED:
                 oldest = self._turned_away.pop(next(iter(self._turned_away)))
                 if self._is_a_loss(oldest):
-                    self._add(oldest)
+                    self.add(oldest)
 
     def _is_a_loss(self, streak: Loss) -> bool:
         """A login page or a broken section is none."""
         return streak.count >= _A_BAN or not self._served.has_seen(streak.origin)
 
-    def _add(self, loss: Loss) -> None:
+    def add(self, loss: Loss) -> None:
         self._missed[loss.cause] += loss.count
         if before := self._largest.get(key := (loss.origin, loss.cause)):
             loss = replace(before, count=before.count + loss.count)
@@ -92,7 +92,7 @@ class Losses:
         newly: list[Skip] = await self._store.ask(were_allowed, []) if skips else []
         for skip in newly:
             decision, line = skip.decision, _line(skip.decision)
-            self._add(Loss(skip.origin, "newly_forbidden", 1, line))
+            self.add(Loss(skip.origin, "newly_forbidden", 1, line))
             if self._warned.is_new(skip.origin, decision.version):
                 logger.warning(
                     "%s has changed, and forbids pages that it allowed before, such as <%s> by %s. "

@@ -4,15 +4,15 @@ import logging
 import time
 from collections import Counter
 
-from scrapy_rfc9309.crawl.agents import default_agent
-from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.private.engine import Engine
+from scrapy_rfc9309.crawl.gate.agents import default_agent
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.most_frequent import SUMMARY_ROWS
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.oddities import oddity_of
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Snapshot
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials
@@ -170,15 +170,15 @@ class Notices:
             when,
         )
 
-    def _giving_up(self, why: Record | Refusal, may_keep: bool) -> None:
+    def _giving_up(self, why: Record | Pause, may_keep: bool) -> None:
         self._count("origins_given_up")
         which = "Its requests"
-        if isinstance(why, Refusal):
+        if isinstance(why, Pause):
             cause = f"it still answers {printable(why.answer)} after {why.pauses - 1} probes"
             which += f" under {quoted(why.section)}" if why.section != "/" else ""
         else:
             cause = f"its robots.txt is unreachable ({failure(why.last_attempt)})"
-        error = "SiteRefusing" if isinstance(why, Refusal) else "RobotsUnreachable"
+        error = "SiteRefusing" if isinstance(why, Pause) else "RobotsUnreachable"
         fate = f"fail with {error}"
         if may_keep and self.can_resume:
             fate = "are kept for the resume, but direct downloads such as media files fail"
@@ -197,7 +197,7 @@ class Notices:
                 f"{DAY / gap:,.0f}",
             )
 
-    def _refusing(self, refusal: Refusal) -> None:
+    def _refusing(self, refusal: Pause) -> None:
         origin, answer = refusal.origin, printable(refusal.answer)
         if refusal.state == "over":
             self._log(logging.DEBUG, "%s serves its pages again", origin)

@@ -12,19 +12,19 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from scrapy_rfc9309.crawl.agents import default_agent
-from scrapy_rfc9309.crawl.config import Config
+from scrapy_rfc9309.crawl.concurrency import sleep, spawn
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
-from scrapy_rfc9309.crawl.loop import sleep, spawn
-from scrapy_rfc9309.crawl.private.engine import FETCH_KEY
+from scrapy_rfc9309.crawl.gate.agents import default_agent
+from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
 from scrapy_rfc9309.crawl.recording.losses import Losses
 from scrapy_rfc9309.crawl.recording.status import longest_queues
-from scrapy_rfc9309.crawl.store_link import StoreLink
-from scrapy_rfc9309.crawl.waiting.queues import Waiting
+from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY
+from scrapy_rfc9309.crawl.settings import Config
+from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import product_token
-from scrapy_rfc9309.runs import Run, WorkerRun, pid_space, run_faults, runs_in
+from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss, Run, WorkerRun, pid_space, run_faults, runs_in
 
 logger = logging.getLogger("scrapy_rfc9309")
 
@@ -37,6 +37,7 @@ class RunRecorder:
         self._skips: Counter[str] = Counter()
         self._run: WorkerRun | None = None
         self._is_comparing = False
+        self._rates: dict[str, float] = {}
         self._serving: tuple[str, ...] = ()  # the last page's origin, if that was served
 
     async def open(self, queue: str) -> None:
@@ -68,6 +69,15 @@ class RunRecorder:
     def note_skip(self, skip: Skip) -> None:
         self._skips[skip.cause] += 1
         self._losses.note_skip(skip)
+
+    def note_unlisted(self, origin: str, count: int) -> None:
+        """Requests that still waited at the close, and were too many to record one by one."""
+        self._skips["closed"] += count
+        self._losses.add(Loss(origin, "closed", count))
+
+    def note_rate(self, origin: str, pages_a_second: float) -> None:
+        if origin in self._rates or len(self._rates) < ORIGINS_KEPT:
+            self._rates[origin] = pages_a_second
 
     def note_response(self, response: Response, request: Request) -> None:
         if response.status == 200 and request.url.startswith(self._serving):
@@ -106,6 +116,7 @@ class RunRecorder:
             skips=dict(self._skips),
             missed=missed,
             losses=losses,
+            rates=dict(self._rates),
         )
 
     async def close(self, reason: str, left: int) -> None:

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from scrapy import Request
 
-from scrapy_rfc9309.crawl.config import Config
-from scrapy_rfc9309.crawl.private.engine import Engine
 from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.most_frequent import MostFrequent
 from scrapy_rfc9309.crawl.recording.referers import referer_of
 from scrapy_rfc9309.crawl.recording.run import RunRecorder
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
+from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.signals import request_skipped
-from scrapy_rfc9309.crawl.store_link import StoreLink
+from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip, cause_of
 from scrapy_rfc9309.origins.urls import without_credentials
 from scrapy_rfc9309.origins.wording import (
@@ -74,6 +74,11 @@ class Skips:
         crawler.signals.send_catch_log(
             request_skipped, request=request, decision=decision, cause=cause, spider=crawler.spider
         )
+
+    def add_unlisted(self, origin: str, count: int) -> None:
+        """Requests that still waited at the close, and were too many to record one by one."""
+        self._engine.stats.inc_value("robotstxt/skipped_at_close", count)
+        self._run.note_unlisted(origin, count)
 
     def add_dry_run(
         self,

@@ -11,7 +11,7 @@ from operator import attrgetter
 from scrapy import Spider
 
 from scrapy_rfc9309 import runs
-from scrapy_rfc9309.crawl.waiting.queues import Waiting
+from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
 from scrapy_rfc9309.origins.messages import Wait
 from scrapy_rfc9309.origins.wording import clock_time, failure, printable
 

@@ -120,7 +120,7 @@ class LiveChecker:
 
 
 def _said_with(response: "Response", reading: Reading, url: str) -> Permissions:
-    from scrapy_rfc9309.crawl.proof import as_html
+    from scrapy_rfc9309.crawl.decisions import as_html
     from scrapy_rfc9309.usage.page import page_permissions
 
     robots, tdmrep = reading.said_of(url)

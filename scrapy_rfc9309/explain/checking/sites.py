@@ -16,7 +16,7 @@ from scrapy_rfc9309.explain.crawling import Crawl, Unsent, why_waiting
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.reading import Page
 from scrapy_rfc9309.origins.files import File, GetFile, Name
-from scrapy_rfc9309.origins.messages import Ask, FileArrived, Refuse, Wait
+from scrapy_rfc9309.origins.messages import Ask, Deny, FileArrived, Wait
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Snapshot
 from scrapy_rfc9309.origins.urls import robots_url
@@ -49,7 +49,7 @@ class Sites:
         snapshot, unasked = files.snapshot, None
         if isinstance(status, Wait):
             unasked = why_waiting(ask, status)
-        elif isinstance(status, Refuse):
+        elif isinstance(status, Deny):
             unasked = f"the site is {words.verdict_word(status.decision)} for now"
         if not robots.was_attempted:
             snapshot = await self._load(ask, is_offline=True)

@@ -36,9 +36,9 @@ class StoreView:
     def write(self, batch: Batch, now: float) -> None:
         shared = Batch(
             leases=[*filter(self._is_shared, batch.leases)],
-            pauses=batch.pauses,
+            pause_ends=batch.pause_ends,
             # A few pages, perhaps asked for under another name, do not show that crawls are denied.
-            refusals={key: one for key, one in batch.refusals.items() if one.state != "denied"},
+            pauses={key: one for key, one in batch.pauses.items() if one.state != "denied"},
             keep_days=batch.keep_days,
         )
         if self._cached:

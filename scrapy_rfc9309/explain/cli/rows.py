@@ -5,8 +5,8 @@ from typing import Any
 
 from scrapy_rfc9309.explain.report.reading import Notes
 from scrapy_rfc9309.explain.report.standing import Standing
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import Fetch
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import iso_time
 from scrapy_rfc9309.runs import Waiting
@@ -30,7 +30,7 @@ def waiting_row(waiting: Waiting, now: float) -> Json:
     }
 
 
-def _refusal_row(refusal: Refusal) -> Json:
+def _refusal_row(refusal: Pause) -> Json:
     return {
         "state": refusal.state,
         "answer": refusal.answer,

@@ -148,7 +148,7 @@ def overview(
     tones = {
         id(u): tone_of(site_of(project, store, u.origin, u.record), u.record) for u in everything
     }
-    refusing = {one.origin for one in store.refusals(now - MAX_ATTEMPT_GAP) if one.state != "over"}
+    refusing = {one.origin for one in store.pauses(now - MAX_ATTEMPT_GAP) if one.state != "over"}
 
     def is_down(usage: Usage) -> bool:
         record = usage.record

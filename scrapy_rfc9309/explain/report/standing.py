@@ -8,9 +8,9 @@ from scrapy_rfc9309.explain.report.outage import outage_in_words
 from scrapy_rfc9309.explain.report.reading import Notes, Reading, overrules, stored_file
 from scrapy_rfc9309.explain.report.status import refusal_in_words
 from scrapy_rfc9309.explain.report.words import STATUSES, local_time
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.policy import Basis, uses_copy
 from scrapy_rfc9309.origins.record import Fetch, Record
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.stores.protocol import Store
@@ -26,7 +26,7 @@ class Standing:
     fetch_due: bool
     outage: str | None
     notes: Notes
-    refusal: Refusal | None = None  # while its pages refuse
+    refusal: Pause | None = None  # while its pages refuse
     troubles: tuple[str, ...] = ()  # that refusal, and a challenge, in words
 
     @property
@@ -86,7 +86,7 @@ def stored_reading(
 
 def standing_of(reading: Reading, store: Store, crawler: str, now: float) -> Standing:
     origin, record, notes = reading.origin, reading.record, reading.notes
-    refusal = store.refusal(origin)
+    refusal = store.pause(origin)
     if (refusal and refusal.state == "over") or tone_of(notes.site, record) == "blocked":
         refusal = None
     troubles: tuple[str, ...] = (refusal_in_words(refusal, now),) if refusal else ()

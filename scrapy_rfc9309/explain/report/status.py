@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import HOUR
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.origins.wording import duration
 from scrapy_rfc9309.runs import Run, Waiting, latest_runs, run_faults
 from scrapy_rfc9309.stores.protocol import Store
@@ -98,7 +98,7 @@ def waiting_in_words(run: Run, waiting: Waiting) -> str:
     )
 
 
-def refusal_in_words(refusal: Refusal, now: float) -> str:
+def refusal_in_words(refusal: Pause, now: float) -> str:
     began = f"Its pages have answered {refusal.answer} since {local_time(refusal.since)}."
     last = time_and_age(refusal.at, now)
     if refusal.state == "denied":

@@ -93,7 +93,7 @@ class Format1View(EntryReader):
     def skips_of(self, url: str) -> list[Skip]:
         return self._with(origin_of(url) or "").skips_of(url)
 
-    def pauses(self, now: float) -> dict[str, float]:
+    def pause_ends(self, now: float) -> dict[str, float]:
         return {}
 
     def errors(self) -> AbstractContextManager[None]:

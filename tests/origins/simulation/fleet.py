@@ -7,9 +7,9 @@ from random import Random
 from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.machine import Rules
 from scrapy_rfc9309.origins.messages import SiteChanged
+from scrapy_rfc9309.origins.pause import Backoff
 from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import DAY
-from scrapy_rfc9309.origins.refusal import Backoff
 from scrapy_rfc9309.origins.sites import SiteRule
 
 from .invariants import Broken, Judge, require

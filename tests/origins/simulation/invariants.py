@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from scrapy_rfc9309.origins import messages as m
-from scrapy_rfc9309.origins.messages import Refuse, Wait
+from scrapy_rfc9309.origins.messages import Deny, Wait
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE
-from scrapy_rfc9309.origins.refusal import Refusal
 
 from .link import LEASE_SECONDS, READ_LAG, WRITE_LAG
 from .world import forbids
@@ -98,10 +98,10 @@ class Judge:
                 case m.ClaimTurn():
                     self._claimed_gap[key] = self._gap(*key)
                     traffic.gap = min(traffic.gap, self._gap(*key))
-                case m.ShareRefusal(refusal) if refusal.until:
+                case m.SharePause(refusal) if refusal.until:
                     traffic.pauses.append((worker, self.now, refusal.until))
                     traffic.paused_at, traffic.probed_from = self.now, refusal.until
-                case m.GivenUp(Refusal(section="/") as refusal):
+                case m.GivenUp(Pause(section="/") as refusal):
                     # Under a 429, a section that was once the whole site stays that.
                     serves_since = self._fleet.sites[origin.name].serves_since
                     was_down = max(serves_since, traffic.home_forbidden_at) > refusal.since
@@ -202,7 +202,7 @@ class Judge:
                 traffic.pauses, traffic.probed_from = [], float("inf")
 
     def ended(self, worker, request, end):
-        url, cause = request.url, end.cause if isinstance(end, Refuse) else None
+        url, cause = request.url, end.cause if isinstance(end, Deny) else None
         self._note(worker, "ends", url, cause)
         require(request not in self.ends, 3, f"{url} ends twice")
         self.ends[request], self._steps, self._moved_at = end, 0, self.now
@@ -261,7 +261,7 @@ def _in_short(message):
     match message:
         case m.FileArrived(get, record) if record:
             return f"{get.name}: {record.last_attempt.version or record.last_attempt.outcome}"
-        case m.ShareRefusal() | m.RefusalShared() | m.SiteChanged() | m.TurnClaimed():
+        case m.SharePause() | m.PauseShared() | m.SiteChanged() | m.TurnClaimed():
             return message
         case m.ClaimTurn() | m.ReleaseTurn():
             return message

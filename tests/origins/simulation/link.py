@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from scrapy_rfc9309.origins.messages import RefusalShared
+from scrapy_rfc9309.origins.messages import PauseShared
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import record_after
-from scrapy_rfc9309.origins.refusal import Refusal
 from scrapy_rfc9309.stores import turns
 
 LEASE_SECONDS = 10.0
@@ -53,7 +53,7 @@ class Link:
         self._leases[lease.name] = lease, self._worker.now + lease.seconds
         self._write_soon()
 
-    def add_refusal(self, refusal):
+    def add_pause(self, refusal):
         self._refusals[refusal.origin] = refusal
         self._write_soon()
 
@@ -84,5 +84,5 @@ class Link:
         if refusal := self._store.refusals.get(name):
             now, until = self._worker.now, self._store.pauses[name]
             if until > max(refusal.until, now):  # a later refusal has overwritten a longer pause
-                refusal = Refusal(name, "paused", "HTTP 429", now, now, until, 1, refusal.section)
-            self._worker.receive(self._worker.origins[name], RefusalShared(refusal))
+                refusal = Pause(name, "paused", "HTTP 429", now, now, until, 1, refusal.section)
+            self._worker.receive(self._worker.origins[name], PauseShared(refusal))

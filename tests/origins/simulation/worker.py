@@ -8,9 +8,9 @@ from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.machine import Origin
-from scrapy_rfc9309.origins.messages import Ask, Go, Refuse, Wait
+from scrapy_rfc9309.origins.messages import Ask, Deny, Go, Wait
+from scrapy_rfc9309.origins.pause import NO_REPLY, Reply
 from scrapy_rfc9309.origins.record import Fetch, record_after
-from scrapy_rfc9309.origins.refusal import NO_REPLY, Reply
 from scrapy_rfc9309.stores.protocol import Lease
 
 from .link import LEASE_SECONDS, Link
@@ -93,8 +93,8 @@ class Worker:
                     self.start(self._claim(origin, gap))
                 case m.ReleaseTurn(after, gap):
                     self.link.release_turn(origin, gap, after)
-                case m.ShareRefusal(refusal) if not self.fleet.rules.is_dry_run:
-                    self.link.add_refusal(refusal)
+                case m.SharePause(refusal) if not self.fleet.rules.is_dry_run:
+                    self.link.add_pause(refusal)
 
     def _sleep(self, stay, ask, wait, until, go_on):
         self.sleepers[ask.origin.name].append((stay, ask, wait, go_on))
@@ -121,7 +121,7 @@ class Worker:
         is_granted, seconds, refusal = self.link.claim(origin, gap)
         yield 0.02 * self._rng.random()
         if refusal:
-            self.receive(origin, m.RefusalShared(refusal))
+            self.receive(origin, m.PauseShared(refusal))
         self.receive(origin, m.TurnClaimed(is_granted, seconds))
         if is_granted:
             self.start(self._watch_unused_turn(origin, seconds))
@@ -210,12 +210,12 @@ class Worker:
         return status
 
     def _try(self, request, stay):
-        """Returns a Reply, a Refuse, "cached", or None if the request is to come again."""
+        """Returns a Reply, a Deny, "cached", or None if the request is to come again."""
         origin, fleet = self.origins[request.origin], self.fleet
         status = yield from self._wait(self._ask(request), stay)
         if not isinstance(status, Go):
             self._leave(request)
-            return status if isinstance(status, Refuse) else None
+            return status if isinstance(status, Deny) else None
         if not request.is_cached:
             self._judge.decided(self, request)
         if not (request.is_own or origin.pages.pause(self.now)):
@@ -267,7 +267,7 @@ class Worker:
     def _get_home(self, origin):
         end = yield from self._get_own(origin, "/")
         reply = end if isinstance(end, Reply) else NO_REPLY
-        is_unasked = isinstance(end, Refuse) and end.cause in ("unreachable", "refusing")
+        is_unasked = isinstance(end, Deny) and end.cause in ("unreachable", "refusing")
         self.receive(origin, m.HomeAnswered(None if is_unasked else reply))
 
     def _load(self, origin, get):
@@ -306,7 +306,7 @@ class Worker:
         if get.name == "robots.txt":
             end, seconds = site.answer(get.name, self._rng)
             yield seconds
-        elif isinstance(end := (yield from self._get_own(origin, "/tdmrep.json")), Refuse):
+        elif isinstance(end := (yield from self._get_own(origin, "/tdmrep.json")), Deny):
             return Fetch("unreachable", self.now, "bot", error=end.cause)
         return replace(site.fetch_of(get.name, end, self.now), terms=get.policy.terms)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count
 
+from scrapy_rfc9309.origins.pause import Reply
 from scrapy_rfc9309.origins.record import Fetch
-from scrapy_rfc9309.origins.refusal import Reply
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.usage.tdmrep import TdmRep
 

@@ -1,0 +1,1 @@
+"""What other download handlers do to a request or a response."""

@@ -1,0 +1,1 @@
+"""A crawl's use of the store."""

@@ -1,0 +1,1 @@
+"""Obeying what pages say about their use."""
