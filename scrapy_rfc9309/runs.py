@@ -18,11 +18,12 @@ SILENT_FOR = 30.0  # seconds without an update, after which a worker counts as k
 _LOSSES = {
     "unreachable": "not fetched, as robots.txt was unreachable",
     "refusing": "not fetched, as the site went on refusing",
+    "failed": "failed",
     "denied": "denied by the site",
     "closed": "still waiting when the crawl closed",
     "newly_forbidden": "skipped that the site's earlier rules allowed",
 }
-_ORIGINS_OF_A_LOSS = 5
+_LINES_OF_A_LOSS = 5
 
 State = Literal["running", "ended", "killed"]
 
@@ -49,7 +50,7 @@ class Waiting:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """Pages of one origin that a complete run would have fetched."""
+    """Pages of one origin that a complete run would have fetched, all lost in the same way."""
 
     origin: str
     cause: str  # a skip's, `denied` or `newly_forbidden`
@@ -73,9 +74,14 @@ class WorkerRun:
     at: float  # the last update, or the end
     close_reason: str | None = None
     requests: int = 0
+    # Pages and files that came with a usable answer. Format 3 did not count them.
+    pages: int | None = None
+    origins: dict[str, int] = field(default_factory=dict)  # the busiest, with their pages
+    failed: int = 0  # its `failed` records, which include the 401s and 403s that are no loss
     items: int = 0
     skips: dict[str, int] = field(default_factory=dict)  # by cause
-    missed: dict[str, int] = field(default_factory=dict)  # by the cause of the loss
+    # By the cause of the loss. This and `losses` cover the earlier parts of a resumed job too.
+    missed: dict[str, int] = field(default_factory=dict)
     losses: tuple[Loss, ...] = ()  # the largest
     waiting_own: int = 0
     waiting_shared: int = 0
@@ -83,6 +89,9 @@ class WorkerRun:
     left: int = 0  # requests in the scheduler at the close
     # The pages a second that this worker found an origin to accept, for those that refused more.
     rates: dict[str, float] = field(default_factory=dict)
+    # The runs that used its JOBDIR before it: their ids, each with its pages.
+    earlier_parts: dict[str, int] = field(default_factory=dict)
+    follows_kill: bool = False  # one of those was killed, and Scrapy then loses queued requests
     superseded: bool = False  # by later runs, so that stores no longer list it
 
     @property
@@ -129,7 +138,9 @@ class Run:
 
     @property
     def ids(self) -> set[str]:
-        return {worker.id for worker in self.workers}
+        """With those of a resumed job's earlier parts."""
+        earlier = {part for worker in self.workers for part in worker.earlier_parts}
+        return earlier | {worker.id for worker in self.workers}
 
     @property
     def started(self) -> float:
@@ -147,6 +158,43 @@ class Run:
         return "running" if self.those("running") else "killed" if self.those("killed") else "ended"
 
     @property
+    def pages(self) -> int | None:
+        counts = [worker.pages for worker in self.workers if worker.pages is not None]
+        return sum(counts) if len(counts) == len(self.workers) else None
+
+    @property
+    def pages_of_job(self) -> int | None:
+        """With those of a resumed job's earlier parts."""
+        if self.pages is None:
+            return None
+        return self.pages + sum(sum(worker.earlier_parts.values()) for worker in self.workers)
+
+    @property
+    def requests(self) -> int:
+        return sum(worker.requests for worker in self.workers)
+
+    @property
+    def items(self) -> int:
+        return sum(worker.items for worker in self.workers)
+
+    @property
+    def failed(self) -> int:
+        return sum(worker.failed for worker in self.workers)
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The pages a second that origins accept. Each worker has found its own share."""
+        rates: defaultdict[str, float] = defaultdict(float)
+        for worker in self.those("running") or self._last_together():
+            for origin, rate in worker.rates.items():
+                rates[origin] += rate
+        return dict(sorted(rates.items()))
+
+    def _last_together(self) -> list[WorkerRun]:
+        """Leaves out a worker that another has replaced, whose share would count twice."""
+        return [worker for worker in self.workers if worker.at >= self.workers[-1].started]
+
+    @property
     def skips(self) -> Counter[str]:
         return sum((Counter(worker.skips) for worker in self.workers), Counter())
 
@@ -157,12 +205,11 @@ class Run:
     @property
     def losses(self) -> list[Loss]:
         """Largest first."""
-        found: dict[tuple[str, str], Loss] = {}
-        for loss in (loss for worker in self.workers for loss in worker.losses):
-            before = found.get((loss.origin, loss.cause))
-            count = loss.count + (before.count if before else 0)
-            found[loss.origin, loss.cause] = replace(loss, count=count)
-        return sorted(found.values(), key=lambda loss: -loss.count)
+        counts: Counter[tuple[str, str, str]] = Counter()
+        for worker in self.workers:
+            for loss in worker.losses:
+                counts[loss.origin, loss.cause, loss.detail] += loss.count
+        return largest_losses(counts)
 
     @property
     def closed_early(self) -> list[WorkerRun]:
@@ -180,9 +227,23 @@ class Run:
         ]
 
     @property
+    def got_no_page(self) -> bool:
+        return self.state == "ended" and self.pages_of_job == 0
+
+    @property
+    def follows_kill(self) -> bool:
+        return any(worker.follows_kill for worker in self.workers)
+
+    @property
+    def has_uncounted_losses(self) -> bool:
+        """Whether it may have lost any number of pages, beyond those in `missed`."""
+        was_cut_short = self.closed_early or self.those("killed") or self.follows_kill
+        return bool(was_cut_short) or self.got_no_page
+
+    @property
     def is_complete(self) -> bool:
         """So far, if it is running."""
-        return not (self.missed or self.closed_early or self.those("killed"))
+        return not (self.missed or self.has_uncounted_losses)
 
     def _running_newest_last(self) -> list[WorkerRun]:
         return sorted(self.those("running"), key=lambda worker: worker.at)
@@ -210,6 +271,14 @@ class Run:
             for origin, one in newest.items()
         )
         return sorted(added, key=lambda one: (-one.count, one.origin))
+
+
+def largest_losses(counts: Counter[tuple[str, str, str]], most: int | None = None) -> list[Loss]:
+    """From the numbers of pages by origin, cause and detail."""
+    return [
+        Loss(origin, cause, count, detail)
+        for (origin, cause, detail), count in counts.most_common(most)
+    ]
 
 
 def runs_in(workers: Iterable[WorkerRun], now: float) -> list[Run]:
@@ -248,13 +317,18 @@ def run_faults(run: Run) -> list[str]:
         + (f" with {one.left:,} request{'s' * (one.left > 1)} still queued" if one.left else "")
         for one in run.closed_early
     ]
-    return [*killed, *early, *_loss_lines(run)]
+    faults = [*killed, *early]
+    if run.follows_kill:
+        faults.append("An earlier part of this job was killed, so its JOBDIR may lack requests")
+    if run.got_no_page:
+        faults.append("It got no page at all")
+    return [*faults, *_loss_lines(run)]
 
 
 def _loss_lines(run: Run) -> Iterator[str]:
     for cause, total in run.missed.items():
         yield f"{total:,} page{'' if total == 1 else 's'} {_LOSSES.get(cause, cause)}"
-        shown = [loss for loss in run.losses if loss.cause == cause][:_ORIGINS_OF_A_LOSS]
+        shown = [loss for loss in run.losses if loss.cause == cause][:_LINES_OF_A_LOSS]
         for loss in shown:
             yield f"{loss.count:>8,}  {loss.origin}  {printable(loss.detail)}".rstrip()
         if rest := total - sum(loss.count for loss in shown):

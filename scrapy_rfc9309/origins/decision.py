@@ -21,6 +21,8 @@ Cause = Literal[
     "usage",  # not fetched, because the site refuses the crawl's purpose
     "usage_fetched",  # fetched, but the page refuses the purpose, so its items or file were dropped
     "nofollow",  # not fetched, because the page that links to it says so
+    "failed",  # no skip: it was requested, and ended without a usable answer
+    "recovered",  # no skip: it takes the place of a `failed` record, as the run got the page later
 ]
 
 
@@ -40,7 +42,7 @@ class Decision:
     version: str | None = None
     site: SiteRule | None = None  # the entry of RFC9309_SITES that covers the URL
     refusal: Statement | None = None  # what the site said against this use
-    answer: str | None = None  # what a refusing site answered, such as "HTTP 429"
+    answer: str | None = None  # what a refusing site answered, or how a page failed: "HTTP 429"
 
     @property
     def allowed(self) -> bool:
@@ -104,6 +106,7 @@ class Skip:
     dry_run_cause: Cause | None = None  # if `dry_run`: why we would not fetch or use it
     run: str = ""  # the id of the worker's run
     purpose: str = ""  # RFC9309_PURPOSE, if a statement refused it; several are joined by ", "
+    tries: int = 0  # if `failed`: how often it was requested
 
     @property
     def origin(self) -> str:

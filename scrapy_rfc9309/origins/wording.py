@@ -27,6 +27,8 @@ _HEADINGS: dict[Cause, str] = {
     "usage": "Not fetched, as the site refuses this use",
     "usage_fetched": "Fetched but not used, as the page refuses this use",
     "nofollow": "Not followed, as the page that links to it says nofollow",
+    "failed": "Failed",
+    "recovered": "Failed at first, and was fetched later in the run",
 }
 _DRY_RUN_FATES: dict[Cause | None, str] = {
     "unreachable": "would have been held",
@@ -80,12 +82,18 @@ def grounds(decision: Decision, now: float) -> str:
     if decision.refusal is not None:
         reason = statement_grounds(decision.refusal)
     elif decision.answer:
-        reason = f"the site answered {printable(decision.answer)}"
+        reason = answer_in_words(decision.answer)
     elif site and decision.basis == "site_rule":
         return site_grounds(site)
     else:
         reason = _robots_grounds(decision, now)
     return f"{reason}; {site_grounds(site)}" if site else reason
+
+
+def answer_in_words(answer: str) -> str:
+    """A download error is a clause already, such as "the request timed out"."""
+    is_response = answer.startswith(("HTTP ", "a challenge "))
+    return printable(f"the site answered {answer}" if is_response else answer)
 
 
 def site_grounds(site: SiteRule) -> str:

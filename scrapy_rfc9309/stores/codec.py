@@ -107,7 +107,7 @@ _DECISION = _Shape(
 )
 _SKIP = _Shape(
     Skip,
-    "cause at spider referer requested_url dropped_anyway dry_run_cause run purpose",
+    "cause at spider referer requested_url dropped_anyway dry_run_cause run purpose tries",
     decision=_DECISION,
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
@@ -115,7 +115,8 @@ PAUSE = _Shape(Pause, "origin state answer since at until pauses asked_until is_
 RUN = _Shape(
     WorkerRun,
     "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"
-    " skips missed waiting_own waiting_shared left superseded rates",
+    " skips missed waiting_own waiting_shared left superseded rates pages failed origins"
+    " earlier_parts follows_kill",
     losses=_Shape(Loss, "origin cause count detail"),
     waiting=_Shape(Waiting, "origin reason own shared until gap"),
 )

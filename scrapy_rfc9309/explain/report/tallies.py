@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.wording import (
+    answer_in_words,
     dry_run_fate,
     heading,
     site_grounds,
@@ -29,6 +30,8 @@ class Tally:
     def reason(self) -> str:
         skip, decision = self.latest, self.latest.decision
         what = heading(skip)
+        if skip.cause == "failed":  # what robots.txt said of the page is not why
+            return f"{what}: {answer_in_words(decision.answer or '')}"
         if decision.refusal is not None:
             purpose = f", for the purpose {skip.purpose}" if skip.purpose else ""
             why = statement_grounds(decision.refusal) + purpose
@@ -58,6 +61,8 @@ class Tallies:
             self.add(skip, count)
 
     def add(self, skip: Skip, count: int = 1) -> None:
+        if skip.cause == "recovered":
+            return
         decision, refusal = skip.decision, skip.decision.refusal
         said = refusal is not None and (refusal.source, refusal.text, skip.purpose)
         causes = skip.cause, skip.dropped_anyway, skip.dry_run_cause
