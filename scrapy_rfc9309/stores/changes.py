@@ -1,7 +1,7 @@
 """What a batch changes in a store, worked out once for both backends."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeVar
@@ -37,7 +37,7 @@ class SkipRow(NamedTuple):
 
     origin: str
     page: str
-    owner: str  # the spider and, except in rows of format 2, a line with the crawler
+    owner: str  # the spider, and a line with the crawler
     dry_run: int
     requested: str  # the page that led to this one, or ""
     tier: int
@@ -57,9 +57,6 @@ class SkipRow(NamedTuple):
             skip.at + keep,
             codec.dump_skip(skip),
         )
-
-    def in_format_2(self) -> "SkipRow":
-        return self._replace(owner=self.owner.rpartition("\n")[0])
 
 
 @dataclass(slots=True)
@@ -87,17 +84,6 @@ def counts_and_skips(batch: Batch, now: float) -> Changes:
     for new in batch.fetches:
         tallies.setdefault(new.key, Counts(expires))
     return Changes(tallies, [SkipRow.of(skip, keep) for skip in batch.skips])
-
-
-def placed(
-    rows: list[SkipRow], read: Callable[[Sequence[SkipRow]], list[str | bytes | None]]
-) -> list[SkipRow]:
-    """Where format 2 has the same crawler's skip, the new one takes that row."""
-    olds = [row.in_format_2() for row in rows]
-    return [
-        old if stored and row.owner.endswith(f"\n{codec.crawler_of_skip(stored)}") else row
-        for row, old, stored in zip(rows, olds, read(olds), strict=True)
-    ]
 
 
 def histories_after(batch: Batch, read: ReadHistories, now: float) -> dict[Key, History]:

@@ -1,6 +1,10 @@
-"""All that format 3 adds to format 2: named values of a few kinds, of which the later wins.
+"""Pauses, runs, site rules and tdmrep.json: named values, of which the later wins.
 
 A backend only keeps entries. What they mean is said here, once.
+
+A backend also numbers each write of an entry, so that a reader can ask for what is new. The number
+is the writer's time in milliseconds, but always above the last one. A plain counter would repeat
+itself once a server has restarted from an older snapshot.
 """
 
 from abc import ABC, abstractmethod
@@ -15,6 +19,7 @@ from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import Batch
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION
 
+# A pause is stored as "refusal".
 Kind = Literal["refusal", "tdmrep", "run", "site_order", "site_settings"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 FOR_EVER = 1e11
@@ -34,10 +39,7 @@ class Entry(NamedTuple):
 def entries_of(batch: Batch, now: float) -> list[Entry]:
     keep = batch.keep_days * DAY
     expires = now + max(keep, RECORD_RETENTION)
-    entries = []
-    for refusal in batch.pauses.values():
-        end, value = max(refusal.at, refusal.until), codec.PAUSE.encode(refusal)
-        entries.append(Entry("refusal", refusal.origin, refusal.at, end, end + keep, value))
+    entries = [pause_entry(pause, keep) for pause in batch.pauses.values()]
     for record, body in batch.tdmreps:
         name, at = f"{record.origin} {record.crawler}", record.last_attempt.at
         entries.append(Entry("tdmrep", name, at, at, expires, codec.dump_tdmrep(record, body)))
@@ -55,6 +57,15 @@ def entries_of(batch: Batch, now: float) -> list[Entry]:
     return entries
 
 
+def pause_entry(pause: Pause, keep: float) -> Entry:
+    end = max(pause.at, pause.until, pause.asked_until)
+    return Entry("refusal", pause.origin, pause.at, end, end + keep, codec.PAUSE.encode(pause))
+
+
+def least_change_number(now: float) -> int:
+    return int(now * 1000)
+
+
 class EntryReader(ABC):
     """The part of `Store` that entries answer."""
 
@@ -67,6 +78,10 @@ class EntryReader(ABC):
     @abstractmethod
     def _entries(self, kind: Kind, since: float) -> list[str | bytes]: ...
 
+    @abstractmethod
+    def _changed_entries(self, kind: Kind, after: int) -> tuple[list[str | bytes], int]:
+        """The values with a number above `after`, and the highest number so far."""
+
     def pause(self, origin: str) -> Pause | None:
         with self.errors():
             value = self._entry("refusal", origin)
@@ -75,6 +90,11 @@ class EntryReader(ABC):
     def pauses(self, since: float) -> list[Pause]:
         with self.errors():
             return list(map(codec.PAUSE.decode, self._entries("refusal", since)))
+
+    def changed_pauses(self, after: int) -> tuple[list[Pause], int]:
+        with self.errors():
+            values, last = self._changed_entries("refusal", after)
+            return list(map(codec.PAUSE.decode, values)), last
 
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
         with self.errors():

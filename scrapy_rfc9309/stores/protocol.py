@@ -4,7 +4,6 @@ Results are kept by origin and crawler. A crawler is the name in an agent (`Fetc
 `Skip.crawler`), and "" for all agents that name none.
 """
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -18,11 +17,7 @@ from scrapy_rfc9309.origins.timeline import KeptVersion
 from scrapy_rfc9309.robots.source import compressed
 from scrapy_rfc9309.runs import WorkerRun
 
-logger = logging.getLogger("scrapy_rfc9309")
-
-# The marker in a store: the format that a release must know to use it. Format 3 only adds entries
-# (see entries.py), so it is known by those, and leaves the marker to workers of format 2.
-FORMAT = 2
+FORMAT = 4  # marked in every store, so that a release refuses one that is too new for it
 DEFAULT_KEEP_DAYS = 30
 
 Key = tuple[str, str]  # an origin and a crawler
@@ -42,10 +37,6 @@ def check_format(store_name: str, found: int) -> None:
             f"{store_name} has format {found}, and this version of scrapy-rfc9309 is too old for "
             "it: upgrade the package, or name another store"
         )
-
-
-def announce_upgrade(store_name: str) -> None:
-    logger.info("Upgrading %s from format 1. A large store takes minutes.", store_name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +100,6 @@ class Batch:
     skips: list[Skip] = field(default_factory=list)
     requests: Counter[Key] = field(default_factory=Counter)
     leases: list[Lease] = field(default_factory=list)
-    pause_ends: dict[str, float] = field(default_factory=dict)  # origin to end; the later end wins
     # Each replaces the row of the same origin, spider and run.
     dry_run_paces: list[DryRunPace] = field(default_factory=list)
     # For its skips, and the versions that it brings or that its requests were decided on.
@@ -160,13 +150,16 @@ class Store(Protocol):
     def skips_of(self, url: str) -> list[Skip]:
         """The skips with this escaped http(s) URL as theirs or as `requested_url`, newest first."""
 
-    def pause_ends(self, now: float) -> dict[str, float]:
-        """The origins that are paused, each with the time at which that ends."""
-
     def pause(self, origin: str) -> Pause | None: ...
 
     def pauses(self, since: float) -> list[Pause]:
-        """Those whose `at` or `until` is after `since`. Cheap enough to be polled."""
+        """Those that changed or end after `since`."""
+
+    def changed_pauses(self, after: int) -> tuple[list[Pause], int]:
+        """Those written since the call that gave `after`, or all for 0, and the next `after`.
+
+        Its cost depends on the changes alone, so it can be polled.
+        """
 
     def tdmrep(self, origin: str, crawler: str) -> tuple[Record, bytes] | None:
         """The record of the origin's tdmrep.json, and its last good body."""

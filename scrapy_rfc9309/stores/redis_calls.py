@@ -5,7 +5,12 @@ Long lists reach a script as one JSON argument, which costs the client far less.
 
 import json
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+import redis
+
+T = TypeVar("T")
 
 # No writer shortens what another asked for. (The GT option would need Redis 7.)
 _LATER = """
@@ -60,9 +65,11 @@ for n, row in ipairs(cjson.decode(ARGV[1])) do
 end
 """
 
-# KEYS: the hash of one kind of entries, and its indexes by time and by expiry.
-# ARGV: the entries, and the latest time that is believed.
+# KEYS: the `EntryKeys` of one kind.
+# ARGV: the entries, the latest time that is believed, and the least number for this change.
 WRITE_ENTRIES = f"""{_LATER}
+local change = math.max((tonumber(redis.call('GET', KEYS[5])) or 0) + 1, tonumber(ARGV[3]))
+redis.call('SET', KEYS[5], change, 'KEEPTTL')
 for _, row in ipairs(cjson.decode(ARGV[1])) do
     local _, name, at, current_until, keep_until, value = unpack(row)
     local before = tonumber(string.match(redis.call('HGET', KEYS[1], name) or '', '^%S+'))
@@ -70,6 +77,7 @@ for _, row in ipairs(cjson.decode(ARGV[1])) do
         redis.call('HSET', KEYS[1], name, string.format('%.17g ', at) .. value)
         redis.call('ZADD', KEYS[2], current_until, name)
         raise(KEYS[3], keep_until, name)
+        redis.call('ZADD', KEYS[4], change, name)
     end
 end
 """
@@ -117,9 +125,37 @@ PRUNE_FIELDS = (
     for _, member in ipairs(row[3]) do redis.call('ZREM', KEYS[2], member) end"""
 )
 
+# Further KEYS: the hash of the entries, and their other two indexes.
+PRUNE_ENTRIES = (
+    _EACH_EXPIRED
+    % """
+    redis.call('HDEL', KEYS[2], row[1])
+    redis.call('ZREM', KEYS[3], row[1])
+    redis.call('ZREM', KEYS[4], row[1])"""
+)
 
-def run(client: Any, script: str, keys: list[str], *arguments: object) -> None:
+
+def run(client: Any, script: str, keys: Sequence[str], *arguments: object) -> None:
     client.eval(script, len(keys), *keys, *map(json.dumps, arguments))
+
+
+def transaction(client: Any, attempt: Callable[[Any], T], watched: Collection[str]) -> T:
+    """Have `attempt` fill a pipeline and run that, again if a watched key changed meanwhile.
+
+    redis-py's own `transaction` also starts again after a time-out, and so waits without end for a
+    server that takes no writes.
+    """
+    while True:
+        try:
+            with client.pipeline() as pipeline:
+                if watched:
+                    pipeline.watch(*watched)
+                result = attempt(pipeline)
+                pipeline.execute()
+                return result
+        except redis.WatchError as error:
+            if isinstance(error.__context__, redis.ConnectionError | redis.TimeoutError):
+                raise error.__context__ from None
 
 
 def read_fields(client: Any, hash_of: dict[str, str]) -> dict[str, bytes]:

@@ -18,62 +18,20 @@ from scrapy_rfc9309.stores.changes import (
     SkipRow,
     counts_and_skips,
     histories_after,
-    placed,
 )
-from scrapy_rfc9309.stores.entries import Entry, EntryReader, Kind, entries_of
-from scrapy_rfc9309.stores.format1.sqlite import Format1Tables
+from scrapy_rfc9309.stores.entries import Entry, EntryReader, Kind, entries_of, least_change_number
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Key, Lease, StoreError, Usage
 from scrapy_rfc9309.stores.retention import Tier
 from scrapy_rfc9309.stores.sqlite_file import SqliteFile, is_writable
+from scrapy_rfc9309.stores.sqlite_schema import APPLICATION_ID, create_tables
 
-_APPLICATION_ID = 9309
 _PRUNED_AT_ONCE = 5000
-_LONGEST_UPGRADE = 900.0
-
-_SCHEMA = f"""
-CREATE TABLE records (
-    origin TEXT NOT NULL, crawler TEXT NOT NULL, record TEXT, versions TEXT,
-    requests INTEGER NOT NULL, skips INTEGER NOT NULL, dry_runs INTEGER NOT NULL,
-    keep_until REAL NOT NULL, expires REAL NOT NULL, PRIMARY KEY (origin, crawler)
-);
-CREATE INDEX records_by_expiry ON records (expires);
-CREATE TABLE files (
-    origin TEXT NOT NULL, version TEXT NOT NULL, crawler TEXT NOT NULL, body BLOB NOT NULL,
-    PRIMARY KEY (origin, version, crawler)
-);
-CREATE TABLE skipped (
-    origin TEXT NOT NULL, page TEXT NOT NULL, spider TEXT NOT NULL, dry_run INTEGER NOT NULL,
-    requested TEXT NOT NULL, tier INTEGER NOT NULL, keep_until REAL NOT NULL, skip TEXT NOT NULL,
-    PRIMARY KEY (origin, page, spider, dry_run, requested)
-);
-CREATE INDEX skipped_by_expiry ON skipped (tier, keep_until);
-CREATE INDEX skipped_by_request ON skipped (requested) WHERE requested != '';
-CREATE TABLE pauses (origin TEXT PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID;
-CREATE INDEX pauses_by_end ON pauses (until);
-CREATE TABLE dry_run_paces (
-    origin TEXT NOT NULL, spider TEXT NOT NULL, run TEXT NOT NULL, keep_until REAL NOT NULL,
-    pace TEXT NOT NULL, PRIMARY KEY (origin, spider, run)
-);
-CREATE TABLE IF NOT EXISTS leases (
-    name TEXT PRIMARY KEY, owner TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL
-) WITHOUT ROWID;
-PRAGMA application_id = {_APPLICATION_ID}
-"""
-
-_ENTRIES_SCHEMA = """
-CREATE TABLE entries (
-    kind TEXT NOT NULL, name TEXT NOT NULL, at REAL NOT NULL, current_until REAL NOT NULL,
-    keep_until REAL NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, name)
-);
-CREATE INDEX entries_by_time ON entries (kind, current_until);
-CREATE INDEX entries_by_expiry ON entries (keep_until)
-"""
 
 _WRITE_ENTRIES = """
 INSERT INTO entries {rows} ON CONFLICT (kind, name) DO UPDATE
 SET at = excluded.at, current_until = excluded.current_until, value = excluded.value,
-    keep_until = max(keep_until, excluded.keep_until)
+    keep_until = max(keep_until, excluded.keep_until), change = excluded.change
 WHERE at <= excluded.at OR at > ?
 """
 
@@ -100,74 +58,43 @@ SET skip = excluded.skip, tier = max(tier, excluded.tier),
     keep_until = max(keep_until, excluded.keep_until)
 """
 
-_WRITE_PAUSES = """
-INSERT INTO pauses {rows} ON CONFLICT (origin) DO UPDATE SET until = max(until, excluded.until)
-"""
-
 
 class SqliteStore(EntryReader):
     def __init__(self, path: Path | None, *, create: bool = True) -> None:
-        """Without a path, the store is temporary."""
+        """Without a path, the store is temporary. An old one needs upgrade/sqlite.py next."""
         path = path and path.expanduser().absolute()
         self.name = str(path or "a temporary store")
         with self.errors():
             if path and not create and not path.exists():
                 raise protocol.NoStore(f"there is no store at {self.name}")
-            if path and path.exists() and not is_writable(path):
-                create = False  # a crawl can still use its copies, and warns when it writes
-            self._file = SqliteFile(path)
-            self._db = self._file.db
-            self.format1 = Format1Tables(self._file)
+            # A crawl can still use the copies in a read-only file, and warns when it writes.
+            self.is_read_only = bool(path and path.exists() and not is_writable(path))
+            self.file = SqliteFile(path)
+            self._db = self.file.db
             try:
-                self._prepare(create)
-                self.is_format1 = self._format() == 1
+                self._prepare(create and not self.is_read_only)
             except BaseException:
-                self._file.close()
+                self.file.close()
                 raise
 
     def _prepare(self, create: bool) -> None:
-        self._file.tune()
+        self.file.tune()
         if self._is_blank():
             if not create:
                 raise protocol.NoStore(f"there is no store at {self.name}: the file is empty")
-            self._file.switch_to_wal()
-            with self._file.transaction():
+            self.file.switch_to_wal()
+            with self.file.transaction():
                 if self._is_blank():  # unless another process was quicker
-                    self._create_tables()
-        if self._file.number("PRAGMA application_id") != _APPLICATION_ID:
+                    create_tables(self._db)
+        if self.file.number("PRAGMA application_id") != APPLICATION_ID:
             raise StoreError(f"{self.name} is another program's database")
-        protocol.check_format(self.name, self._format())
-        if create and self._format() == 1:
-            self._upgrade()
-        elif create:
-            with suppress(sqlite3.OperationalError):  # pruning tries again
-                self._take_in_format1(time.time())
+        protocol.check_format(self.name, self.format())
 
-    def _format(self) -> int:
-        return self._file.number("PRAGMA user_version")
-
-    def _upgrade(self) -> None:
-        protocol.announce_upgrade(self.name)
-        # Another process may be at it already.
-        with self._file.transaction(patience=_LONGEST_UPGRADE):
-            if self._format() == 1:
-                self._create_tables()
-                self.format1.move(self, self.apply, time.time())
-        self._file.checkpoint_if_due()
-
-    def _take_in_format1(self, now: float) -> None:
-        """What a worker of the first release has written since the upgrade."""
-        if self.format1.hold_anything():
-            with self._file.transaction():
-                self.format1.move(self, self.apply, now)
+    def format(self) -> int:
+        return self.file.number("PRAGMA user_version")
 
     def _is_blank(self) -> bool:
-        return self._file.number("SELECT count(*) FROM sqlite_master") == 0
-
-    def _create_tables(self) -> None:
-        for statement in _SCHEMA.split(";"):
-            self._db.execute(statement)
-        self._db.execute(f"PRAGMA user_version = {protocol.FORMAT}")
+        return self.file.number("SELECT count(*) FROM sqlite_master") == 0
 
     def record(self, origin: str, crawler: str) -> Record | None:
         query = "SELECT record FROM records WHERE origin = ? AND crawler = ? AND record NOT NULL"
@@ -178,7 +105,7 @@ class SqliteStore(EntryReader):
     def records(self, origin: str) -> list[Record]:
         query = "SELECT record FROM records WHERE origin = ? AND record NOT NULL ORDER BY crawler"
         with self.errors():
-            return [codec.load_record(origin, text) for text in self._file.column(query, origin)]
+            return [codec.load_record(origin, text) for text in self.file.column(query, origin)]
 
     def usage(self) -> Iterator[Usage]:
         query = "SELECT origin, crawler, record, requests, skips, dry_runs FROM records"
@@ -192,13 +119,13 @@ class SqliteStore(EntryReader):
     def timeline(self, origin: str, crawler: str) -> list[KeptVersion]:
         query = "SELECT versions FROM records WHERE origin = ? AND crawler = ?"
         with self.errors():
-            found = self._file.column(query, origin, crawler)
+            found = self.file.column(query, origin, crawler)
             return codec.load_timeline(found[0]) if found else []
 
     def body(self, origin: str, version: str) -> bytes | None:
         query = "SELECT body FROM files WHERE origin = ? AND version = ? LIMIT 1"
         with self.errors():
-            found = self._file.column(query, origin, version)
+            found = self.file.column(query, origin, version)
             return codec.load_body(found[0]) if found else None
 
     def skips(self, origin: str | None = None) -> Iterator[Skip]:
@@ -224,11 +151,6 @@ class SqliteStore(EntryReader):
             for (skip,) in self._db.execute(f"SELECT skip FROM skipped {condition}", values):
                 yield codec.load_skip(skip)
 
-    def pause_ends(self, now: float) -> dict[str, float]:
-        with self.errors():
-            query = "SELECT origin, until FROM pauses WHERE until > ?"
-            return dict(self._db.execute(query, (now,)).fetchall())
-
     def _entry(self, kind: Kind, name: str) -> str | bytes | None:
         return next(iter(self._values("kind = ? AND name = ?", kind, name)), None)
 
@@ -236,23 +158,24 @@ class SqliteStore(EntryReader):
         return self._values("kind = ? AND current_until > ?", kind, since)
 
     def _values(self, condition: str, *values: object) -> list[str | bytes]:
-        if not self._has_entries():
-            return []
-        return self._file.column(f"SELECT value FROM entries WHERE {condition}", *values)
+        return self.file.column(f"SELECT value FROM entries WHERE {condition}", *values)
 
-    def _has_entries(self) -> bool:
-        """A store has format 2 until the first entry is written."""
-        return bool(self._file.column("SELECT 1 FROM sqlite_master WHERE name = 'entries'"))
+    def _changed_entries(self, kind: Kind, after: int) -> tuple[list[str | bytes], int]:
+        query = "SELECT value, change FROM entries WHERE kind = ? AND change > ? ORDER BY change"
+        rows = self._db.execute(query, (kind, after)).fetchall()
+        return [value for value, _ in rows], rows[-1][1] if rows else after
 
-    def _write_entries(self, entries: list[Entry], now: float) -> None:
-        if entries and not self._has_entries():
-            for statement in _ENTRIES_SCHEMA.split(";"):
-                self._db.execute(statement)
-        self._file.with_rows(_WRITE_ENTRIES, entries, now + CLOCK_SKEW)
+    def write_entries(self, entries: list[Entry], now: float) -> None:
+        """Inside the caller's transaction."""
+        query = "SELECT coalesce(max(change), 0) FROM entries WHERE kind = ?"
+        for kind in {entry.kind for entry in entries}:
+            change = max(self.file.number(query, kind) + 1, least_change_number(now))
+            rows = [(*entry, change) for entry in entries if entry.kind == kind]
+            self.file.with_rows(_WRITE_ENTRIES, rows, now + CLOCK_SKEW)
 
     def dry_run_paces(self) -> list[DryRunPace]:
         with self.errors():
-            rows = self._file.column("SELECT pace FROM dry_run_paces")
+            rows = self.file.column("SELECT pace FROM dry_run_paces")
             return summaries.latest_paces(map(codec.load_pace, rows))
 
     def write(self, batch: Batch, now: float) -> None:
@@ -261,15 +184,13 @@ class SqliteStore(EntryReader):
             (pace.origin, pace.spider, pace.run, now + batch.keep_days * DAY, codec.dump_pace(pace))
             for pace in batch.dry_run_paces
         ]
-        with self.errors(), self._file.transaction():
+        with self.errors(), self.file.transaction():
             changes.histories = histories_after(batch, self.histories, now)
-            changes.skips = placed(changes.skips, self.stored_skips)
             self.apply(changes)
-            self._file.with_rows(_WRITE_PAUSES, list(batch.pause_ends.items()))
-            self._file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
-            self._write_entries(entries, now)
+            self.file.with_rows("INSERT OR REPLACE INTO dry_run_paces {rows}", paces)
+            self.write_entries(entries, now)
             self._write_leases(batch.leases)
-        self._file.checkpoint_if_due()
+        self.file.checkpoint_if_due()
         # On its own, as the first write after a checkpoint syncs the disk: better this one than
         # the lease of an impatient handle.
         with suppress(sqlite3.Error):
@@ -280,7 +201,7 @@ class SqliteStore(EntryReader):
             "SELECT origin, crawler, record, versions, keep_until FROM records"
             " WHERE origin IN ({rows})"
         )
-        rows = {row[:2]: row[2:] for row in self._file.with_rows(query, [key[:1] for key in keys])}
+        rows = {row[:2]: row[2:] for row in self.file.with_rows(query, [key[:1] for key in keys])}
         return codec.load_histories({key: rows.get(key, (None, None, None)) for key in keys})
 
     def stored_skips(self, rows: Sequence[SkipRow]) -> list[str | bytes | None]:
@@ -288,7 +209,7 @@ class SqliteStore(EntryReader):
             "SELECT column6, skip FROM ({rows}) CROSS JOIN skipped ON origin = column1"
             " AND page = column2 AND spider = column3 AND dry_run = column4 AND requested = column5"
         )
-        found = dict(self._file.with_rows(query, [(*row[:5], n) for n, row in enumerate(rows)]))
+        found = dict(self.file.with_rows(query, [(*row[:5], n) for n, row in enumerate(rows)]))
         return list(map(found.get, range(len(rows))))
 
     def apply(self, changes: Changes) -> None:
@@ -304,18 +225,18 @@ class SqliteStore(EntryReader):
         for (origin, crawler), history in changes.histories.items():
             added += [(origin, name, crawler, body) for name, body in history.bodies.items()]
             dropped += [(origin, name, crawler) for name in history.dropped]
-        self._file.with_rows(_WRITE_RECORDS, records)
-        self._file.with_rows("INSERT OR IGNORE INTO files {rows}", added)
+        self.file.with_rows(_WRITE_RECORDS, records)
+        self.file.with_rows("INSERT OR IGNORE INTO files {rows}", added)
         self._db.executemany(
             "DELETE FROM files WHERE origin = ? AND version = ? AND crawler = ?", dropped
         )
-        self._file.with_rows(_WRITE_SKIPS, changes.skips)
+        self.file.with_rows(_WRITE_SKIPS, changes.skips)
 
     def _write_leases(self, leases: list[Lease]) -> None:
         now = time.time()
         for replaces, alike in groupby(leases, lambda lease: lease.replaces):
             rows = [(lease.name, lease.owner, now, now + lease.seconds) for lease in alike]
-            self._file.with_rows(_TAKE_LEASES, rows, replaces or None)
+            self.file.with_rows(_TAKE_LEASES, rows, replaces or None)
 
     def lease(self, lease: Lease) -> float:
         with self.errors():
@@ -323,7 +244,7 @@ class SqliteStore(EntryReader):
             self._write_leases([lease])
             if self._db.total_changes > changes or not lease.seconds:
                 return 0.0
-            found = self._file.column("SELECT until FROM leases WHERE name = ?", lease.name)
+            found = self.file.column("SELECT until FROM leases WHERE name = ?", lease.name)
             return max(float(found[0]) - time.time() if found else 0.0, 0.001)
 
     def lease_holder(self, name: str) -> tuple[str, float] | None:
@@ -335,25 +256,21 @@ class SqliteStore(EntryReader):
 
     def prune(self, now: float) -> bool:
         with self.errors():
-            self._take_in_format1(now)
             excess = {tier: self._excess(tier) for tier in Tier}
-            with self._file.transaction():
+            with self.file.transaction():
                 unused = self._db.execute(
                     "SELECT origin, crawler FROM records WHERE expires < ? LIMIT ?",
                     (now, _PRUNED_AT_ONCE),
                 ).fetchall()
                 self._db.executemany("DELETE FROM records WHERE origin = ? AND crawler = ?", unused)
                 self._db.executemany("DELETE FROM files WHERE origin = ? AND crawler = ?", unused)
-                self._db.execute("DELETE FROM pauses WHERE until <= ?", (now,))
                 self._db.execute("DELETE FROM dry_run_paces WHERE keep_until < ?", (now,))
                 skips = max(self._prune_skips(tier, now, excess[tier]) for tier in Tier)
                 entries = self._prune_entries(now)
-        self._file.checkpoint_if_due()
+        self.file.checkpoint_if_due()
         return max(len(unused), skips, entries) >= _PRUNED_AT_ONCE
 
     def _prune_entries(self, now: float) -> int:
-        if not self._has_entries():
-            return 0
         expired = "SELECT rowid FROM entries WHERE keep_until < ? LIMIT ?"
         statement = f"DELETE FROM entries WHERE rowid IN ({expired})"
         return self._db.execute(statement, (now, _PRUNED_AT_ONCE)).rowcount
@@ -361,7 +278,7 @@ class SqliteStore(EntryReader):
     def _excess(self, tier: Tier) -> int:
         if tier is Tier.LONG:
             return 0
-        count = self._file.number("SELECT count(*) FROM skipped WHERE tier = ?", int(tier))
+        count = self.file.number("SELECT count(*) FROM skipped WHERE tier = ?", int(tier))
         return count - retention.MAX_SKIPS
 
     def _prune_skips(self, tier: Tier, now: float, excess: int) -> int:
@@ -376,14 +293,14 @@ class SqliteStore(EntryReader):
             deleted += self._db.execute(statement, (int(tier), float("inf"), early)).rowcount
         return deleted
 
-    def impatient(self) -> "SqliteStore":
+    def impatient(self) -> "SqliteStore | None":
         twin = SqliteStore(Path(self.name), create=False)
         with self.errors():
             twin._db.execute("PRAGMA busy_timeout = 0")
         return twin
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
     def errors(self) -> AbstractContextManager[None]:
         return codec.as_store_error(self.name, sqlite3.Error)

@@ -5,17 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.urls import page_key
 from scrapy_rfc9309.stores.protocol import DryRunPace
 
 
 def newest_first(skips: Iterable[Skip]) -> list[Skip]:
-    """A worker of format 2 may have written its own row beside ours. The newer one counts."""
-    latest: dict[object, Skip] = {}
-    for skip in sorted(skips, key=lambda skip: -skip.at):
-        urls = page_key(skip.decision.url), skip.requested_url
-        latest.setdefault((urls, skip.spider, skip.crawler, skip.cause == "dry_run"), skip)
-    return list(latest.values())
+    return sorted(skips, key=lambda skip: -skip.at)
 
 
 def latest_paces(paces: Iterable[DryRunPace]) -> list[DryRunPace]:

@@ -28,7 +28,7 @@ def claim(store: Store, turn: Lease) -> tuple[bool, float]:
         return True, 0.0
     worker, our_gap = turn.owner.split()
     owner, left = store.lease_holder(turn.name) or (worker, 0.0)
-    holder, *rest = owner.split()  # format 2 has the worker alone
+    holder, *rest = owner.split()  # a lease that format 2 left names only the worker
     gap, is_resting = float(our_gap), rest[1:] == ["rest"]
     left -= max(float(rest[0]) - gap, 0.0) if rest else 0.0
     if holder == worker and not is_resting:

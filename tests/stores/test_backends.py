@@ -58,10 +58,11 @@ def test_every_redis_key_has_the_prefix_and_expires(redis_server):
     add(store, NOW, b"rules")
     skips = [skip_of("/a"), replace(skip_of("/b"), requested_url=f"{ORIGIN}/c")]
     pace = DryRunPace(ORIGIN, "spider", "run", NOW, NOW, 1, 1.0)
-    leases, pauses = [Lease("x", "one", 100)], {ORIGIN: NOW + 100}
-    store.write(Batch(skips=skips, leases=leases, pause_ends=pauses, dry_run_paces=[pace]), NOW)
+    leases = [Lease("x", "one", 100)]
+    pauses = {ORIGIN: Pause(ORIGIN, "paused", "HTTP 429", NOW, NOW, NOW + 100)}
+    store.write(Batch(skips=skips, leases=leases, pauses=pauses, dry_run_paces=[pace]), NOW)
     keys = redis_server.client.keys()
-    assert len(keys) == 11
+    assert len(keys) == 15
     assert all(key.startswith(b"team:") and redis_server.client.ttl(key) > 0 for key in keys)
 
 
@@ -123,7 +124,7 @@ def test_the_log_is_checkpointed_only_while_no_one_can_write(sqlite_url):
         add(store, NOW + number, Random(number).randbytes(400_000))
     assert set(refused) == {True}
     assert log.stat().st_size < 5e6
-    assert [one._file.number("PRAGMA wal_autocheckpoint") for one in (store, other)] == [0, 0]
+    assert [one.file.number("PRAGMA wal_autocheckpoint") for one in (store, other)] == [0, 0]
 
 
 READER = """
@@ -193,15 +194,12 @@ def test_redis_needs_only_the_documented_commands(redis_server):
         store = open_store(f"redis://{user}:pw@127.0.0.1:{redis_server.port}/0?prefix={user}")
         fetch = add(store, NOW, b"rules")
         batch = Batch(skips=[replace(skip_of("/a"), requested_url=f"{ORIGIN}/b")])
-        batch.pause_ends[ORIGIN], batch.leases = (
-            NOW + 9,
-            [Lease("x", "one", 99), Lease("y", "one", 0)],
-        )
+        batch.leases = [Lease("x", "one", 99), Lease("y", "one", 0)]
         batch.pauses[ORIGIN] = Pause(ORIGIN, "paused", "HTTP 429", NOW, NOW)
         store.write(batch, NOW)
-        assert all(
-            (store.body(ORIGIN, fetch.version), store.lease_holder("x"), store.pause_ends(NOW))
-        )
+        assert store.body(ORIGIN, fetch.version) == b"rules"
+        assert store.lease_holder("x")[0] == "one"
+        assert store.changed_pauses(0)[0] == [batch.pauses[ORIGIN]]
         assert store.skips_of(f"{ORIGIN}/b") == list(store.skips()) == batch.skips
         assert len(store.pauses(0)) == len(list(store.usage())) == 1
         store.prune(NOW + 61 * DAY)

@@ -12,6 +12,7 @@ from scrapy_rfc9309.origins.decision import Skip, decide
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Fetch, Terms, record_after, version_of
 from scrapy_rfc9309.origins.sites import SiteRule
+from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import open_store, protocol, retention
 from scrapy_rfc9309.stores.protocol import Batch, DryRunPace, Lease, NewFetch, StoreError, Usage
 from scrapy_rfc9309.stores.skip_kinds import skip_counts, skip_urls
@@ -130,9 +131,9 @@ def test_a_lease_has_one_owner_until_it_is_given_back_or_lapses(store):
 
 def test_a_newer_format_is_refused(store_url, monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setattr(protocol, "FORMAT", 3)
+        later_release.setattr(protocol, "FORMAT", 5)
         open_store(store_url).close()
-    with pytest.raises(StoreError, match=r"has format 3.*upgrade"):
+    with pytest.raises(StoreError, match=r"has format 5.*upgrade"):
         open_store(store_url)
 
 
@@ -169,6 +170,7 @@ def test_every_field_is_stored(store):
     skip = Skip(
         decision, "discarded", NOW, "spider", "referer", f"{ORIGIN}/from", True, "usage", "r", "p"
     )
+    skip = replace(skip, tries=3)
     for value in (terms, fetch, site, refusal, decision, skip):  # fails when a class gains one
         assert all(getattr(value, field.name) != field.default for field in fields(value))
     store.write(Batch([NewFetch(ORIGIN, fetch, b"")], [skip]), NOW)
@@ -230,13 +232,41 @@ def test_the_latest_dry_run_gives_the_pace_and_a_fleet_adds_up(store):
     assert store.dry_run_paces() == []
 
 
-def test_the_later_end_of_a_pause_wins(store):
-    other = "http://other.example"
-    store.write(Batch(pause_ends={ORIGIN: NOW + 30.123456, other: NOW + 5}), NOW)
-    store.write(Batch(pause_ends={ORIGIN: NOW + 10, other: NOW + 6}), NOW)
-    store.prune(NOW)
-    assert store.pause_ends(NOW) == {ORIGIN: NOW + 30.123456, other: NOW + 6}
-    assert list(store.pause_ends(NOW + 6)) == [ORIGIN]
+def test_a_poll_gives_each_change_of_a_pause_once_whatever_the_clocks_say(store):
+    def pause(number, at):
+        one = Pause(f"http://site{number}.example", "paused", "HTTP 429", at, at, NOW + 600)
+        store.write(Batch(pauses={one.origin: one}), at)
+        return one
+
+    assert store.changed_pauses(0) == ([], 0)
+    first = [pause(number, NOW) for number in range(3)]
+    found, after = store.changed_pauses(0)
+    assert found == first
+    assert store.changed_pauses(after) == ([], after)
+
+    later = [pause(0, NOW + 1), pause(9, NOW - 300)]
+    found, after = store.changed_pauses(after)
+    assert found == later
+    assert store.changed_pauses(after) == ([], after)
+    store.prune(NOW + 31 * DAY)
+    assert store.changed_pauses(0) == ([], 0)
+    after_pruning = pause(1, NOW + 31 * DAY)
+    assert store.changed_pauses(after)[0] == [after_pruning]
+
+
+def test_superseded_runs_are_listed_only_among_all_runs(store):
+    old, new = (
+        WorkerRun(id=name, spider="shop", crawler="bot", host="h", pid=1, started=NOW, at=NOW)
+        for name in ("old", "new")
+    )
+    store.write(Batch(runs=[old, new]), NOW)
+    old = replace(old, superseded=True)
+    store.write(Batch(runs=[old]), NOW)
+    store.prune(NOW + 29 * DAY)
+    assert store.runs() == [new]
+    assert sorted(store.all_runs(), key=lambda run: run.id) == [new, old]
+    store.prune(NOW + 31 * DAY)
+    assert store.all_runs() == []
 
 
 def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
@@ -253,7 +283,7 @@ def test_a_lease_is_taken_over_from_the_owner_that_it_names(store):
 
 def test_the_later_refusal_wins_and_is_found_while_it_is_news_or_pauses(store):
     assert (store.pause(ORIGIN), store.pauses(0)) == (None, [])
-    paused = Pause(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60, 2, "/a/")
+    paused = Pause(ORIGIN, "paused", "HTTP 429 é", NOW - 9, NOW + 0.123456, NOW + 60)
     for refusal in (paused, replace(paused, state="over", at=NOW + 0.123455)):
         store.write(Batch(pauses={ORIGIN: refusal}), NOW)
     assert [store.pause(ORIGIN)] == store.pauses(NOW + 59) == [paused]

@@ -8,7 +8,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,9 +17,10 @@ from scrapy_rfc9309.origins.policy import Policy
 from scrapy_rfc9309.origins.record import DAY, HOUR, version_of
 from scrapy_rfc9309.origins.timeline import in_force
 from scrapy_rfc9309.stores import open_store
-from scrapy_rfc9309.stores.format1 import redis as redis_format1
 from scrapy_rfc9309.stores.protocol import Batch, StoreError
+from scrapy_rfc9309.stores.upgrade.format1 import redis as redis_format1
 from tests.stores.format1.write import DOWN, MIXED, NEW, NOW, OLD, QUIET, SHOP
+from tests.support.trees import run_in_release, unpack_release
 
 FIXTURES = Path(__file__).parent / "format1"
 COUNTS = {
@@ -134,7 +134,7 @@ def test_reading_gives_the_same_and_changes_nothing(old):
     before = old.content()
     with closing(open_store(old.url, create=False)) as store:
         assert_whole(store)
-        with pytest.raises(StoreError, match="has format 1"):
+        with pytest.raises(StoreError, match="is of an earlier release"):
             store.write(Batch(), NOW)
     assert old.content() == before
 
@@ -155,7 +155,7 @@ def test_several_may_start_at_once(old):
 KILLED = """
 import os, sys, time
 from scrapy_rfc9309.stores import open_store
-from scrapy_rfc9309.stores.format1 import redis, sqlite
+from scrapy_rfc9309.stores.upgrade.format1 import redis, sqlite
 time.time = lambda: {now}
 redis.convert_origins = sqlite.convert_origins = lambda *_: os._exit(9)  # the skips have moved
 open_store(sys.argv[1])
@@ -170,16 +170,19 @@ def test_a_kill_in_the_middle_loses_nothing(old, create):
     assert_whole(open_store(old.url, create=create))
 
 
-def test_what_an_old_worker_goes_on_writing_is_taken_in(old):
-    store = open_store(old.url)
-    newer = replace(store.skips_of(f"{SHOP}/p2")[0], at=NOW + 2 * HOUR)
-    store.write(Batch(skips=[newer]), newer.at)
+def test_what_a_first_release_worker_wrote_into_format_2_is_taken_in(old, tmp_path):
+    upgrade = (
+        f"import sys, time; time.time = lambda: {NOW}\n"
+        "from scrapy_rfc9309.stores import open_store; open_store(sys.argv[1]).close()"
+    )
+    run_in_release(unpack_release("77027b1", tmp_path / "release"), "-c", upgrade, old.url)
     old.write_later()
-    store.prune(newer.at)
-    bodies = [store.body(SHOP, version.version) for version in store.versions(SHOP, "owlbot")]
-    assert bodies == [OLD, NEW, b"User-agent: *\nDisallow: /\n"]
-    assert sorted(skip.at for skip in store.skips(SHOP)) == [NOW + HOUR, newer.at]
-    assert counts(store) == COUNTS | {(SHOP, "owlbot"): (20, 6), (DOWN, "owlbot"): (2, 0)}
+    for create in (False, True):
+        store = open_store(old.url, create=create)
+        bodies = [store.body(SHOP, version.version) for version in store.versions(SHOP, "owlbot")]
+        assert bodies == [OLD, NEW, b"User-agent: *\nDisallow: /\n"]
+        assert [skip.at for skip in store.skips(SHOP)] == [NOW + HOUR] * 2
+        assert counts(store) == COUNTS | {(SHOP, "owlbot"): (20, 5), (DOWN, "owlbot"): (2, 0)}
 
 
 def test_a_damaged_value_stays_where_it_is_and_the_rest_moves(old, monkeypatch):
@@ -195,7 +198,7 @@ def test_no_key_of_format_1_is_left_in_redis(redis_server):
     open_store(OldRedis(redis_server).url)
     client = redis_server.client
     assert [key for key in client.scan_iter() if b":v2:" not in key] == [b"rfc9309:format"]
-    assert client.get("rfc9309:format") == b"2"
+    assert client.get("rfc9309:format") == b"4"
     assert all(client.ttl(key) > 29 * DAY for key in client.scan_iter())
 
 
@@ -211,8 +214,11 @@ def test_an_upgrade_that_fills_redis_goes_on_once_there_is_room(redis_server, mo
         fill = partial(old.client.config_set, "maxmemory", 1)
         patch.setattr(redis_format1, "convert_origins", lambda *args: fill() and convert(*args))
         store = open_store(old.url)
-    with pytest.raises(StoreError, match="partly upgraded, and full"):
-        open_store(old.url, create=False)
+    assert_whole(store)
+    with pytest.raises(StoreError, match="maxmemory"):
+        store.write(Batch(), NOW)
     old.client.config_set("maxmemory", 0)
-    store.prune(NOW)
+    old.client.delete("rfc9309:lease:upgrade")  # rather than wait for it to lapse
+    store = open_store(old.url)
+    store.write(Batch(), NOW)
     assert_whole(store)

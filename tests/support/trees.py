@@ -1,8 +1,10 @@
 """Other Scrapys and earlier releases, as folders for a `Worker`'s `tree`."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from io import BytesIO
 from pathlib import Path
@@ -19,6 +21,15 @@ def unpack_release(commit, folder):
     with tarfile.open(fileobj=BytesIO(archived.stdout)) as archive:
         archive.extractall(folder, filter="data")
     return folder
+
+
+def run_in_release(tree, *arguments, check=True):
+    """Python, with that release in the place of this one."""
+    env = {**os.environ, "PYTHONPATH": str(tree), "COLUMNS": "500"}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=tree, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 or not check, done.stderr
+    return done
 
 
 def scrapy_with_renamed(name, folder):

@@ -15,7 +15,7 @@ from scrapy_rfc9309.crawl.concurrency import run_in, sleep, spawn
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.pause import Pause
-from scrapy_rfc9309.origins.record import CLOCK_SKEW, HOUR, Fetch, Record
+from scrapy_rfc9309.origins.record import HOUR, Fetch, Record
 from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.wording import printable
 from scrapy_rfc9309.runs import WorkerRun
@@ -76,8 +76,8 @@ class StoreLink:
         self._read_at = self._write_at = self._renew_at = self._prune_at = 0.0
         self._skips_since_prune = self.requests_counted = 0
         self._worker = token_hex(8)
-        self._pauses: dict[str, float] = {}  # as last read
-        self._refusals_since, self._is_reading_refusals = 0.0, False
+        self._last_pause_change = 0
+        self._is_reading_pauses = False
 
     @property
     def is_shared(self) -> bool:
@@ -113,27 +113,19 @@ class StoreLink:
         return await self._ask(question, default, may_overtake=True)
 
     async def new_pauses(self) -> list[Pause]:
-        """All at first, and then those that have changed of late."""
-        now, since = time.time(), self._refusals_since
-        if self._is_reading_refusals or not self.is_shared:
+        """All at first, and then those that have changed since the last call."""
+        if self._is_reading_pauses or not self.is_shared:
             return []
-
-        def read(store: Store) -> list[Pause]:
-            refusals = {refusal.origin: refusal for refusal in store.pauses(since)}
-            # Workers of format 2 share only the end of a pause.
-            pauses, known = store.pause_ends(now), self._pauses
-            self._pauses, self._refusals_since = pauses, now - CLOCK_SKEW
-            for origin, until in pauses.items() - known.items():
-                if (ours := refusals.get(origin)) is None or ours.until < until - 1:
-                    pause = Pause(origin, "paused", "HTTP 429", now, now, until, 1)
-                    refusals[origin] = replace(pause, section=ours.section) if ours else pause
-            return list(refusals.values())
-
-        self._is_reading_refusals = True
+        after = self._last_pause_change
+        no_news: tuple[list[Pause], int] = [], after
+        self._is_reading_pauses = True
         try:
-            return await self._ask(read, [], may_overtake=True)
+            pauses, self._last_pause_change = await self.ask(
+                lambda store: store.changed_pauses(after), no_news
+            )
         finally:
-            self._is_reading_refusals = False
+            self._is_reading_pauses = False
+        return pauses
 
     async def claim_turn(self, origin: str, gap: float) -> tuple[bool, float, Pause | None]:
         lease = turns.turn_lease(origin, self._worker, gap, LEASE_SECONDS)
@@ -185,8 +177,6 @@ class StoreLink:
     def add_pause(self, refusal: Pause) -> None:
         if self._store:
             self._batch.pauses[refusal.origin] = refusal
-            if refusal.until:  # for workers of format 2
-                self._batch.pause_ends[refusal.origin] = refusal.until
             self.tick()
 
     def add_dry_run_pace(self, pace: DryRunPace) -> None:

@@ -36,7 +36,6 @@ class StoreView:
     def write(self, batch: Batch, now: float) -> None:
         shared = Batch(
             leases=[*filter(self._is_shared, batch.leases)],
-            pause_ends=batch.pause_ends,
             # A few pages, perhaps asked for under another name, do not show that crawls are denied.
             pauses={key: one for key, one in batch.pauses.items() if one.state != "denied"},
             keep_days=batch.keep_days,

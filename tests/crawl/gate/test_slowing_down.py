@@ -7,6 +7,7 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy.settings import default_settings
 
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.stores import open_store
 from scrapy_rfc9309.stores.protocol import Batch
@@ -119,7 +120,10 @@ async def test_download_delay_separates_the_fetch_from_the_first_page(site):
 def pause_in_store(store_url, origin, seconds):
     """As another crawl on the same store leaves it."""
     store = open_store(store_url)
-    store.write(Batch(pause_ends={origin: time.time() + seconds}), time.time())
+    now = time.time()
+    end = now + seconds
+    pause = Pause(origin, "paused", "HTTP 429", now, now, end, asked_until=end)
+    store.write(Batch(pauses={origin: pause}), now)
     store.close()
 
 

@@ -186,9 +186,7 @@ def test_a_429_pauses_the_whole_fleet(site, worker, store_url):
     web = site(RULES, {"/first": in_turn(reply(429, headers={"Retry-After": 300}))})
     other = site(RULES)
     first = worker([web.url("/first")], RFC9309_STORE=store_url)
-    wait_until(
-        lambda: "pause for 300 s" in first.log and open_store(store_url).pause_ends(time.time())
-    )
+    wait_until(lambda: "pause for 300 s" in first.log and open_store(store_url).pause(web.origin))
     second = worker([*web.urls(3), other.url()], RFC9309_STORE=store_url, LOGSTATS_INTERVAL=0.2)
     wait_until(lambda: other.pages and f"3  {web.origin} asked for a pause" in second.log)
     assert web.pages == ["/first"]

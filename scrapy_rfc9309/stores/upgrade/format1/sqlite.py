@@ -1,15 +1,12 @@
-"""Format 1 in SQLite: the tables `origins`, `bodies` and `skips`.
-
-They stay, empty, after the upgrade, so that a worker of the first release can finish its crawl.
-"""
+"""Format 1 in SQLite: the tables `origins`, `bodies` and `skips`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from scrapy_rfc9309.stores.changes import Changes, pages
-from scrapy_rfc9309.stores.format1.conversion import Target, convert_origins, convert_skips
-from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
 from scrapy_rfc9309.stores.sqlite_file import SqliteFile
+from scrapy_rfc9309.stores.upgrade.format1.conversion import Target, convert_origins, convert_skips
+from scrapy_rfc9309.stores.upgrade.format1.values import OldOrigin
 
 _SKIPS_AT_ONCE = 2000
 _ORIGINS_AT_ONCE = 200
@@ -19,12 +16,10 @@ class Format1Tables:
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
 
-    def hold_anything(self) -> bool:
-        if not self._file.column("SELECT 1 FROM sqlite_master WHERE name = 'origins'"):
-            return False
-        return bool(
-            self._file.column("SELECT 1 FROM origins UNION ALL SELECT 1 FROM skips LIMIT 1")
-        )
+    def drop_if_empty(self) -> None:
+        if not self._file.column("SELECT 1 FROM origins UNION ALL SELECT 1 FROM skips LIMIT 1"):
+            for table in ("origins", "bodies", "skips"):
+                self._file.db.execute(f"DROP TABLE {table}")
 
     def origins(self) -> list[str]:
         return self._file.column("SELECT origin FROM origins")
@@ -38,10 +33,6 @@ class Format1Tables:
         query = "SELECT origin, record, versions, requests, skips FROM origins"
         rows = self._file.with_rows(query + " WHERE origin IN ({rows})", keys)
         return [OldOrigin._make((*row, bodies[row[0]])) for row in rows]
-
-    def skips(self, origins: Sequence[str]) -> Iterator[Text]:
-        for origin in origins:
-            yield from self._file.column("SELECT skip FROM skips WHERE origin = ?", origin)
 
     def move(self, target: Target, apply: Callable[[Changes], None], now: float) -> None:
         """Move everything, inside the caller's transaction."""

@@ -5,28 +5,22 @@ origins            sorted set: the origins, by last use
 skips:ORIGIN       hash: "PAGE\\nSPIDER" to the skip
 skips              sorted set: the same fields, of all origins, by time
 spiders            set: the spiders that have skips
-
-One transaction for a whole store would stall the server and double its memory. So it is moved in
-portions, each in a transaction, by one process while the others wait. If it dies, another goes on.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from secrets import token_hex
 from typing import Any
 
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.stores import redis_calls
 from scrapy_rfc9309.stores.changes import Changes
-from scrapy_rfc9309.stores.format1.conversion import Target, convert_origins, convert_skips
-from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION
+from scrapy_rfc9309.stores.upgrade.format1.conversion import Target, convert_origins, convert_skips
+from scrapy_rfc9309.stores.upgrade.format1.values import OldOrigin, Text
+from scrapy_rfc9309.stores.upgrade.redis_lock import UpgradeLock
 
 _SKIPS_AT_ONCE = 500
 _ORIGINS_AT_ONCE = 100
-_TURN = "lease:upgrade"
-_TURN_MILLISECONDS = 3000
 
 Apply = Callable[[Any, Changes, float], None]  # queues the changes on a pipeline
 
@@ -52,37 +46,21 @@ class Format1Keys:
         for origin in origins:
             yield from dict(self._redis.hscan_iter(self._key("skips", origin), count=1000)).values()
 
-    def move(self, target: Target, apply: Apply, now: float) -> None:
-        owner = token_hex(8)
+    def move(self, target: Target, apply: Apply, lock: UpgradeLock, now: float) -> None:
         for index, size, move_some in (
             ("skips", _SKIPS_AT_ONCE, self._move_skips),
             ("origins", _ORIGINS_AT_ONCE, self._move_origins),
         ):
             damaged, more = 0, True  # damaged values stay at the head of the index
             while more:
-                while self._ask_for_turn(self._redis, owner, _TURN_MILLISECONDS):
-                    time.sleep(0.1)
+                lock.acquire()
                 last = damaged + size - 1
                 found = self._redis.zrange(self._key(index), damaged, last, withscores=True)
                 members = {member.decode(): score for member, score in found}
                 more = len(members) == size
                 if members:
-                    damaged += self._alone(partial(move_some, members, target, apply, now), owner)
+                    damaged += lock.transaction(partial(move_some, members, target, apply, now))
         self._redis.delete(self._key("spiders"))
-        self._ask_for_turn(self._redis, owner, 0)
-
-    def _ask_for_turn(self, client: Any, owner: str, milliseconds: int) -> Any:
-        return client.eval(redis_calls.LEASE, 1, self._key(_TURN), owner, milliseconds)
-
-    def _alone(self, move_some: Callable[[Any], int], owner: str) -> int:
-        """A turn may lapse. Of two processes that then take the same portion, one starts again."""
-
-        def attempt(pipeline: Any) -> int:
-            damaged = move_some(pipeline)
-            pipeline.set(self._key(_TURN), owner, px=_TURN_MILLISECONDS)
-            return damaged
-
-        return int(self._redis.transaction(attempt, self._key(_TURN), value_from_callable=True))
 
     def _move_skips(
         self, times: dict[str, float], target: Target, apply: Apply, now: float, pipeline: Any
@@ -96,7 +74,6 @@ class Format1Keys:
 
         pipeline.multi()
         apply(pipeline, converted.changes, now)
-        # A skip that an old worker has written again meanwhile stays for the next time.
         rows = [(field, times[field], ()) for field in keys]
         index = self._key("skips")
         redis_calls.run(pipeline, redis_calls.PRUNE_FIELDS, [index, index, *keys.values()], rows)
@@ -111,8 +88,6 @@ class Format1Keys:
         self, times: dict[str, float], target: Target, apply: Apply, now: float, pipeline: Any
     ) -> int:
         origins = list(times)
-        pipeline.watch(*(self._key("origin", origin) for origin in origins))
-        pipeline.watch(*(self._key("v2", "origin", origin) for origin in origins))
         converted = convert_origins(self.load(origins), target, now)
         pipeline.multi()
         apply(pipeline, converted.changes, now)

@@ -1,38 +1,29 @@
-"""From format 1's values to changes in format 2.
+"""From format 1's values to changes in the present format.
 
-They are merged with what format 2 holds, because a worker of the first release that is still
-running goes on writing format 1. A damaged value is reported, so that it can stay where it is.
+They are merged with what is there already. An upgrade may have been interrupted, and stores of
+formats 2 and 3 may hold what a first-release worker wrote late. A damaged value is reported, so
+that it can stay where it is.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.changes import Changes, Counts, SkipRow
-from scrapy_rfc9309.stores.format1 import values
-from scrapy_rfc9309.stores.format1.values import OldOrigin, Text
 from scrapy_rfc9309.stores.history import History
 from scrapy_rfc9309.stores.protocol import Key
 from scrapy_rfc9309.stores.retention import RECORD_RETENTION
+from scrapy_rfc9309.stores.upgrade.format1 import values
+from scrapy_rfc9309.stores.upgrade.format1.values import OldOrigin, Text
 
 _KEEP = 30 * DAY  # what the first release promised
 
 
-class Source(Protocol):
-    """A store in format 1."""
-
-    def origins(self) -> list[str]: ...
-
-    def load(self, origins: Sequence[str]) -> list[OldOrigin]: ...
-
-    def skips(self, origins: Sequence[str]) -> Iterator[Text]: ...
-
-
 class Target(Protocol):
-    """A store in format 2."""
+    """A store in the present format."""
 
     def records(self, origin: str) -> list[Record]: ...
 
@@ -65,7 +56,7 @@ def convert_skips(texts: Sequence[Text], target: Target, now: float) -> Converte
     for position, text in enumerate(texts):
         try:
             skip = values.load_skip(text)
-            key, row = (skip.origin, skip.crawler), SkipRow.of(skip, _KEEP).in_format_2()
+            key, row = (skip.origin, skip.crawler), SkipRow.of(skip, _KEEP)
         except codec.DAMAGE:
             converted.damaged.add(position)
             continue

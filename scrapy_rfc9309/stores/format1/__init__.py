@@ -1,1 +1,0 @@
-"""Stores that the first release wrote: upgrading them, and reading them as they are."""
