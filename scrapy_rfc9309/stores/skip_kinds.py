@@ -1,60 +1,64 @@
-"""Going through a million skips in seconds, by reading only parts of their stored text.
-
-That rests on the order of the fields in codec.py: the cause and the time come first, and all that
-follows the URL is the same for a whole kind. No string in JSON can hold the marks that we look for.
-"""
+"""Counting and listing a store's skips without building a `Skip` for each, which is slow."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.stores import codec
 from scrapy_rfc9309.stores.protocol import Store, StoreError
 
-_DRY_RUN = '{"cause":"dry_run"'
-_DRY_RUN_FLAGS = re.compile(r',"(?:dropped_anyway|dry_run_cause)":[^,]*')
-_AGENT = ',"agent":'
-_DECODER = json.JSONDecoder()
-_LONGEST_STRETCH = 1000
+
+class _Parsed(NamedTuple):
+    """One skip, taken apart."""
+
+    text: str
+    origin: str
+    url: str
+    referer: str | None
+    at: float
+    shared: codec.Json  # its other fields, which are the same for a whole kind
 
 
 @dataclass(slots=True)
 class SkipKind:
     """Skips that differ in nothing but their URLs and times."""
 
-    origin: str
-    text: str  # of the latest
+    _latest: _Parsed
     count: int = 0
+
+    @property
+    def origin(self) -> str:
+        return self._latest.origin
 
     def field(self, name: Literal["cause", "spider", "run"]) -> str:
         """Far cheaper than `latest`."""
-        return _string(self.text, name)
+        return str(self._latest.shared.get(name, ""))
 
     @property
     def latest(self) -> Skip:
-        try:
-            return codec.load_skip(self.text)
-        except codec.DAMAGE as error:
-            raise StoreError(f"the store holds a damaged value: {error}") from error
+        with _damage_as_error("the store"):
+            return codec.load_skip(self._latest.text)
+
+    def add(self, skip: _Parsed) -> None:
+        self.count += 1
+        if skip.at >= self._latest.at:
+            self._latest = skip
 
 
 def skip_kinds(store: Store, origin: str | None, since: float = 0.0) -> Iterator[list[SkipKind]]:
     """One list for each origin."""
-    kinds: dict[object, SkipKind] = {}
-    current = None
-    for key, texts in _stretches(store, origin, since):
-        latest = max(texts)  # as times have ten digits before the point
-        if (kind := kinds.get(key)) is None:
-            kind = SkipKind(_between(latest, ',"robots_url":"', '/robots.txt"'), latest)
-            if kind.origin != current and kinds:
-                yield list(kinds.values())
-                kinds = {}
-            kinds[key], current = kind, kind.origin
-        kind.text, kind.count = max(kind.text, latest), kind.count + len(texts)
-    if kinds:
+    for _, skips in groupby(_parsed(store, origin, since), attrgetter("origin")):
+        kinds: dict[str, SkipKind] = {}
+        for skip in skips:
+            key = repr(skip.shared)
+            if key not in kinds:
+                kinds[key] = SkipKind(skip)
+            kinds[key].add(skip)
         yield list(kinds.values())
 
 
@@ -70,44 +74,30 @@ def skip_urls(
     is_wanted: Callable[[SkipKind], bool],
     referers: bool = False,
 ) -> Iterator[str]:
-    name = "referer" if referers else "url"
-    for _, texts in _stretches(store, origin, since):
-        if is_wanted(SkipKind("", texts[0])):
-            yield from filter(None, (_string(text, name) for text in texts))
+    shared, wanted = None, False
+    for skip in _parsed(store, origin, since):
+        if skip.shared != shared:  # neighbours are mostly alike, and asking may be slow
+            shared, wanted = skip.shared, is_wanted(SkipKind(skip))
+        url = skip.referer if referers else skip.url
+        if wanted and url:
+            yield url
 
 
-def _stretches(
-    store: Store, origin: str | None, since: float
-) -> Iterator[tuple[object, list[str]]]:
-    """Neighbours are mostly alike, and seeing that is cheaper than taking each apart."""
-    texts = store.skip_texts(origin)
-    if since:
-        texts = (text for text in texts if float(_between(text, '"at":', ",")) >= since)
-    alike: list[str] = []
-    key, cause, spider, grounds = None, "", "", ""
-    for text in texts:
-        is_alike = text.endswith(grounds) and text.startswith(cause) and spider in text
-        if is_alike and cause != _DRY_RUN and 0 < len(alike) < _LONGEST_STRETCH:
-            alike.append(text)
-            continue
-        if alike:
-            yield key, alike
-        if _AGENT not in text:
-            raise StoreError(f"{store.name} holds a damaged value")
-        cause, _, name, rest = text.split(',"', 3)
-        end = rest.find(_AGENT)
-        alike, spider, grounds = [text], f',"{name},"', rest[end:]
-        flags = _DRY_RUN_FLAGS.findall(f',"{rest[:end]}') if cause == _DRY_RUN else ()
-        key = cause, spider, grounds, *flags
-    if alike:
-        yield key, alike
+def _parsed(store: Store, origin: str | None, since: float) -> Iterator[_Parsed]:
+    with _damage_as_error(store.name):
+        for text in store.skip_texts(origin):
+            stored = json.loads(text)
+            decision = stored["decision"]
+            url, at, referer = decision.pop("url"), stored.pop("at"), stored.pop("referer", None)
+            stored.pop("requested_url", None)
+            if at >= since:
+                its_origin = decision["robots_url"].removesuffix("/robots.txt")
+                yield _Parsed(text, its_origin, url, referer, at, stored)
 
 
-def _string(text: str, name: str) -> str:
-    """The first field of that name, or nothing."""
-    start = text.find(before := f'"{name}":"')
-    return "" if start < 0 else str(_DECODER.raw_decode(text, start + len(before) - 1)[0])
-
-
-def _between(text: str, before: str, after: str) -> str:
-    return text.partition(before)[2].partition(after)[0]
+@contextmanager
+def _damage_as_error(store_name: str) -> Iterator[None]:
+    try:
+        yield
+    except codec.DAMAGE as error:
+        raise StoreError(f"{store_name} holds a damaged value: {error}") from error
