@@ -2,29 +2,14 @@
 
 import json
 import logging
-import re
-from bisect import bisect_left
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from scrapy_rfc9309.origins.sites import SiteRule, Sites
 from scrapy_rfc9309.origins.urls import scrub_credentials
 from scrapy_rfc9309.origins.wording import printable
 
 logger = logging.getLogger("scrapy_rfc9309")
-
-_Key = tuple[tuple[str, ...], int]  # an entry or an entry's field, and its offset in the text
-_TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*")(?P<colon>\s*:)?|[{}\[\]]')
-_LAST_COMMA = re.compile(r",\s*[}\]]")
-_LONGEST_LINE = 200
-# For what is pasted from settings.py or from a word processor.
-_HINTS = {
-    ("True", "False", "None"): "which has true, false and null in lower case",
-    ("'", "\u201c", "\u201d"): "which has only straight double quotes",
-    ("#", "//", "/*"): 'which has no comments; use "note"',
-    ("RFC9309_SITES",): "which starts at the {",
-}
 
 
 class SiteRules:
@@ -77,87 +62,30 @@ class SiteRules:
         place = f" ({self._path})" if self._path else ""
         if isinstance(error, OSError):
             return f"RFC9309_SITES{place} cannot be read: {error.strerror}"
-        return printable(f"RFC9309_SITES{place}: {error}")
+        return printable(scrub_credentials(f"RFC9309_SITES{place}: {error}"))
 
 
 def _parse(content: bytes | str) -> Sites:
-    try:
-        text = (
-            content if isinstance(content, str) else content.decode(json.detect_encoding(content))
-        )
-    except UnicodeDecodeError as error:
-        line = len(content[: error.start + 1].splitlines())
-        raise ValueError(f"line {line} is not UTF-8; save the file in that encoding") from None
-    text = re.sub(r"\r\n?", "\n", text)
-    if not text.strip():
+    if not content.strip():
         raise ValueError("it is empty; write {}")
     try:
-        entries = json.loads(text)
+        entries = json.loads(content, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8; save the file in that encoding") from None
     except RecursionError:
         raise ValueError("it is not valid JSON: it is nested too deeply") from None
     except json.JSONDecodeError as error:
-        raise _syntax_mistake(text, error) from None
+        raise ValueError(f"it is not valid JSON: {error}") from None
     if not isinstance(entries, dict):
         raise ValueError('the file must hold one object, such as {"shop.example": {"delay": 5}}')
-    keys = _keys(text)
-    try:
-        return Sites.parse(entries)
-    except ValueError:
-        # The mistake is at the first key with which the entries stop being right.
-        nth = bisect_left(
-            range(len(keys)), True, key=lambda n: bool(_fault(entries, keys[: n + 1]))
-        )
-        raise _mistake(text, keys[nth][1], _fault(entries, keys[: nth + 1])) from None
+    return Sites.parse(entries)
 
 
-def _keys(text: str) -> list[_Key]:
-    """Those of valid JSON's two outer levels. Of equal ones, the last would win in silence."""
-    keys: dict[tuple[str, ...], int] = {}
-    depth, entry = 0, ""
-    for token in _TOKEN.finditer(text):
-        depth += (token[0] in "{[") - (token[0] in "}]")
-        if token["colon"] and depth <= 2:
-            name = json.loads(token["string"])
-            entry = name if depth == 1 else entry
-            path = (entry,) if depth == 1 else (entry, name)
-            if path in keys:
-                named = ": ".join(map(repr, path))
-                raise _mistake(text, token.start(), f"entry {named} is there twice")
-            keys[path] = token.start()
-    return list(keys.items())
-
-
-def _fault(entries: dict[str, Any], keys: list[_Key]) -> str:
-    """What is wrong with the entries as far as these keys go, if anything is."""
-    part: dict[str, Any] = {}
-    for (entry, *field), _ in keys:
-        if field:
-            part[entry][field[0]] = entries[entry][field[0]]
-        else:
-            part[entry] = {} if isinstance(entries[entry], dict) else entries[entry]
-    try:
-        Sites.parse(part)
-    except ValueError as error:
-        return str(error)
-    return ""
-
-
-def _syntax_mistake(text: str, error: json.JSONDecodeError) -> ValueError:
-    # Before Python 3.13, a last comma is blamed on the bracket after it, in another line.
-    comma = _LAST_COMMA.match(text, text.rfind(",", 0, error.pos + 1))
-    if comma and comma.end() > error.pos:
-        problem = "it is not valid JSON, which has no comma after the last item"
-        return _mistake(text, comma.start(), problem)
-    hints = (hint for start, hint in _HINTS.items() if text.startswith(start, error.pos))
-    problem = next(hints, f"at column {error.colno}: {error.msg.removesuffix(' at')}")
-    return _mistake(text, error.pos, f"it is not valid JSON, {problem}")
-
-
-def _mistake(text: str, offset: int, problem: str) -> ValueError:
-    offset = min(offset, len(text.rstrip()))
-    number = text.count("\n", 0, offset)
-    line = scrub_credentials(text.split("\n")[number].strip())
-    cut = "..." if len(line) > _LONGEST_LINE else ""
-    return ValueError(
-        f"{scrub_credentials(problem)}. See line {number + 1}: {line[:_LONGEST_LINE]}{cut}"
-    )
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Of two equal keys, JSON keeps the last in silence, and that could undo a block."""
+    members: dict[str, object] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"{key!r} is there twice")
+        members[key] = value
+    return members
