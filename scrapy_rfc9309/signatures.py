@@ -1,7 +1,7 @@
 """Web Bot Auth: Ed25519 keys, and the HTTP message signatures (RFC 9421) made with them.
 
 The form "cloudflare" is what Cloudflare documents. The form "draft" is that of
-draft-meunier-webbotauth-httpsig-protocol-02. The caller brings the time and the nonce.
+draft-ietf-webbotauth-httpsig-protocol-01. The caller brings the time and the nonce.
 """
 
 import hashlib
@@ -72,6 +72,11 @@ def agent_origin(url: str) -> str | None:
         return origin_of(url)
     except ValueError:
         return None
+
+
+def agent_url(origin: str, form: str) -> str:
+    """What Signature-Agent names. Cloudflare adds the directory's path, but the draft does not."""
+    return origin + DIRECTORY_PATH if form == "draft" else origin
 
 
 def authority_of(origin: str) -> str:

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from functools import partial
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -15,14 +15,12 @@ from scrapy_rfc9309.crawl.scrapy_private.engine import Download
 from scrapy_rfc9309.crawl.settings import KEY_EXPECTED, Config
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.origins.urls import origin_of
-from scrapy_rfc9309.signatures import NONCE_SIZE, REQUEST_TAG, Key, sign_request
+from scrapy_rfc9309.signatures import NONCE_SIZE, Key, agent_url, sign_request
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 _HEADERS = (b"Signature-Agent", b"Signature-Input", b"Signature")
-_OUR_TAG = f'tag="{REQUEST_TAG}"'.encode()
 _SHORTEST_LIFE = 60
-_MOST_AHEAD = 16
 # The URL before later middlewares had their say. In the meta, as they make new requests.
 _WANTED_KEY = "_rfc9309_wanted"
 
@@ -34,8 +32,6 @@ class Signer:
         self._is_zyte_default = crawler.settings.getbool("ZYTE_API_TRANSPARENT_MODE")
         self._services: set[str] = set()  # the origins of fetch services
         self._reasons_told: set[str] = set()
-        self._terms, self._made = ("", 0, 0), 0
-        self._unused: list[dict[bytes, bytes]] = []
 
     @classmethod
     def from_config(cls, config: Config, crawler: Crawler) -> "Signer | None":
@@ -49,6 +45,7 @@ class Signer:
             key = Key.read(path)
         except ValueError as error:
             raise ValueError(f"RFC9309_SIGNING_KEY must be {KEY_EXPECTED}, but {error}") from None
+        agent = agent_url(agent, config.signature_form)
         logger.info("Signing requests as %s, with the key %s", agent, key.id)
         return cls(key, agent, config.signature_form, crawler)
 
@@ -69,40 +66,44 @@ class Signer:
 
     async def send(self, download: Download, request: Request) -> Response:
         """The request is signed only for the download, so no redirect, retry or cache sees that."""
-        is_signed = b"Signature" in request.headers
-        if is_signed and _OUR_TAG in (request.headers.get(b"Signature-Input") or b""):
+        if self._has_our_signature(request):
             _unsign(request)  # it was copied from a request in mid-download
-            is_signed = False
         request.meta.pop(_WANTED_KEY, None)
-        if not (origin := _origin_asked(request)):
+        origin = _origin_asked(request)
+        if origin is None:
             return await download(request)
-        if reason := self._reason_not_to_sign(request, origin, is_signed):
+        if reason := self._reason_not_to_sign(request, origin):
             self._note_unsigned(origin, reason)
             return await download(request)
-        # Until its time-out, a request may wait in the handler for a name or a connection.
-        life = min(max(_SHORTEST_LIFE, request.meta.get("download_timeout") or 0), DAY)
-        for name, value in self._signature(origin, int(time.time()), int(life)).items():
-            request.headers[name] = value
-        self._stats.inc_value("robotstxt/signed")
+        self._sign(request, origin)
         try:
             return await download(request)
         finally:
             _unsign(request)
 
-    def _signature(self, origin: str, now: int, life: int) -> dict[bytes, bytes]:
-        """Several in a row cost half as much each, so a busy origin gets this second's ahead."""
-        if self._terms != (origin, now, life):
-            self._terms, self._made, self._unused = (origin, now, life), 0, []
-        if not self._unused:
-            sign = partial(sign_request, self._key, origin, self._agent, self._form)
-            self._unused = [
-                sign(created=now, expires=now + life, nonce=os.urandom(NONCE_SIZE))
-                for _ in range(min(1 + self._made // 2, _MOST_AHEAD))
-            ]
-            self._made += len(self._unused)
-        return self._unused.pop()
+    def _has_our_signature(self, request: Request) -> bool:
+        """Only the key tells, since a user's own Web Bot Auth signature has the same tag."""
+        signature_input = request.headers.get(b"Signature-Input") or b""
+        return f'keyid="{self._key.id}"'.encode() in signature_input
 
-    def _reason_not_to_sign(self, request: Request, origin: str, is_signed: bool) -> str | None:
+    def _sign(self, request: Request, origin: str) -> None:
+        # Until its time-out, a request may wait in the handler for a name or a connection.
+        life = min(max(_SHORTEST_LIFE, request.meta.get("download_timeout") or 0), DAY)
+        now = int(time.time())
+        headers = sign_request(
+            self._key,
+            origin,
+            self._agent,
+            self._form,
+            created=now,
+            expires=now + int(life),
+            nonce=os.urandom(NONCE_SIZE),
+        )
+        for name, value in headers.items():
+            request.headers[name] = value
+        self._stats.inc_value("robotstxt/signed")
+
+    def _reason_not_to_sign(self, request: Request, origin: str) -> str | None:
         meta = request.meta
         if origin in self._services:
             return "a middleware hands them to a fetch service, which makes its own request"
@@ -114,7 +115,11 @@ class Signer:
         curl = meta.get("impersonate") and meta.get("impersonate_args")
         if curl and (curl.get("allow_redirects") or "headers" in curl):
             return "their impersonate_args set allow_redirects or headers"
-        return "they have a signature of their own" if is_signed else None
+        if b"Signature" in request.headers:
+            return "they have a signature of their own"
+        if origin.startswith("http://") and not _is_loopback(origin):
+            return "they use plain http://, where anyone on the way could reuse a signature"
+        return None
 
     def _note_unsigned(self, origin: str, reason: str) -> None:
         self._stats.inc_value("robotstxt/unsigned")
@@ -136,6 +141,14 @@ def _origin_asked(request: Request) -> str | None:
         return origin_of(url)
     except ValueError:
         return None
+
+
+def _is_loopback(origin: str) -> bool:
+    host = urlsplit(origin).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")  # RFC 6761, 6.3
 
 
 def _asks_for(request: Request, url: str) -> bool:

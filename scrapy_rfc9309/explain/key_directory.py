@@ -23,6 +23,8 @@ from scrapy_rfc9309.signatures import (
 
 MEDIA_TYPE = "application/http-message-signatures-directory+json"
 
+# Verifiers see a new key within a day, which is how long the manual says to wait before using it.
+_CACHE_CONTROL = "max-age=86400"
 _TAG = "http-message-signatures-directory"
 _AUTHORITY = '"@authority";req'
 _DIGEST = '"content-digest"'
@@ -36,7 +38,8 @@ def body_for(keys: Sequence[Key]) -> bytes:
 def headers_for(
     keys: Sequence[Key], origin: str, form: str, created: int, expires: int
 ) -> dict[str, str]:
-    headers, covered = {"Content-Type": MEDIA_TYPE}, {_AUTHORITY: authority_of(origin)}
+    headers = {"Content-Type": MEDIA_TYPE, "Cache-Control": _CACHE_CONTROL}
+    covered = {_AUTHORITY: authority_of(origin)}
     if form == "draft":
         digest = b64encode(hashlib.sha256(body_for(keys)).digest()).decode()
         headers["Content-Digest"] = covered[_DIGEST] = f"sha-256=:{digest}:"

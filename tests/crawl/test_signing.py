@@ -10,9 +10,9 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.http import Response
 
-from scrapy_rfc9309.signatures import new_key_pem
+from scrapy_rfc9309.signatures import DIRECTORY_PATH, new_key_pem, sign_request
 from tests.support.crawls import RULES, crawl, until
-from tests.support.handlers import HANDLERS
+from tests.support.handlers import HANDLERS, TlsSite
 from tests.support.signing import (
     AGENT,
     HEADERS,
@@ -20,6 +20,7 @@ from tests.support.signing import (
     is_unsigned,
     signing_settings,
     warnings_of_signing,
+    write_key,
 )
 from tests.support.web import in_turn, redirect, reply
 
@@ -67,25 +68,33 @@ async def test_media_exempt_requests_and_tdmrep_json_are_signed(site, signing, t
 @ensureDeferred
 async def test_each_request_of_a_busy_crawl_has_a_fresh_signature_of_its_own(site, signing):
     busy, other = site(RULES), site(RULES)
-    await crawl([*busy.urls(100), *other.urls(20), *busy.urls(50, "/more")], **signing)
+    await crawl([*busy.urls(20), *other.urls(5)], **signing)
     hits = [*busy.hits, *other.hits]
-    assert len({hit.headers["Signature"] for hit in hits}) == len(hits) == 172
+    assert len({hit.headers["Signature"] for hit in hits}) == len(hits) == 27
     assert all(hit.at - time_of(hit, "created") < 10 for hit in hits)
     assert_all_verify(signing, busy, other)
 
 
 @ensureDeferred
 async def test_the_authority_is_the_one_that_the_server_sees(site, signing):
-    proxy, web = site(), site()
-    urls = [
-        "http://Shop.example:80/a",
-        "http://jo:secret@shop.example:8080/",
-        "http://bücher.example",
-    ]
+    proxy, web = site(), site(kind=TlsSite)
+    urls = ["http://LocalHost:80/a", "http://jo:secret@localhost:8080/", "http://bücher.localhost"]
     plan = [Request(url, meta={"proxy": proxy.origin}) for url in urls]
-    await crawl([*plan, Request(web.url(), headers={"Host": "Shop.example:80"})], **signing)
-    assert (len(proxy.pages), web.page_hits[0].headers["Host"]) == (3, "Shop.example:80")
+    await crawl([*plan, Request(web.url(), headers={"Host": "Shop.example:443"})], **signing)
+    assert (len(proxy.pages), web.page_hits[0].headers["Host"]) == (3, "Shop.example:443")
     assert_all_verify(signing, proxy, web)
+
+
+@ensureDeferred
+async def test_plain_http_is_signed_only_for_loopback(site, signing, caplog):
+    proxy = site()
+    hosts = ["shop.example", "192.0.2.1", "localhost.example", "127.0.0.1.example"]
+    plan = [Request(f"http://{host}/", meta={"proxy": proxy.origin}) for host in hosts]
+    await crawl(plan, **signing)
+    assert len(proxy.hits) == 8
+    assert is_unsigned(proxy)
+    [warning] = warnings_of_signing(caplog)
+    assert "plain http://" in warning
 
 
 @ensureDeferred
@@ -149,7 +158,7 @@ async def test_no_signature_or_key_is_kept_anywhere(site, signing, tmp_path, cap
 async def test_one_setting_chooses_the_drafts_form(site, signing):
     await crawl([(web := site()).url()], **signing, RFC9309_SIGNATURE_FORM="Draft")
     for hit in web.hits:
-        assert hit.headers["Signature-Agent"] == f'sig1="{AGENT}"'
+        assert hit.headers["Signature-Agent"] == f'sig1="{AGENT}{DIRECTORY_PATH}"'
         assert '("@authority" "signature-agent";key="sig1")' in hit.headers["Signature-Input"]
     assert len(web.hits) == 2
 
@@ -170,6 +179,18 @@ async def test_a_request_keeps_a_signature_of_its_own(site, signing, caplog):
     ] * 2
     [warning] = warnings_of_signing(caplog)
     assert "of their own" in warning
+
+
+@ensureDeferred
+async def test_a_request_keeps_its_own_web_bot_auth_signature(site, signing, tmp_path):
+    web, now = site(page=in_turn(500, "page")), int(time.time())
+    key = write_key(tmp_path / "shop.pem")
+    own = sign_request(
+        key, web.origin, "https://shop.example", "cloudflare", created=now, expires=now, nonce=b"1"
+    )
+    await crawl([Request(web.url(), headers=own)], **signing)
+    sent = [{name: hit.headers[name.decode()].encode() for name in own} for hit in web.page_hits]
+    assert sent == [own, own]
 
 
 @ensureDeferred

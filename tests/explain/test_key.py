@@ -119,6 +119,7 @@ def test_what_nginx_serves_passes_our_check_and_cloudflares(cli, nginx, key, for
     response = connection.getresponse()
     [jwk] = json.load(response)["keys"]
     connection.close()
+    assert response.headers.get_all("Cache-Control") == ["max-age=86400"]
     message = {"url": origin, "status": 200, "headers": dict(response.headers)}
     assert verdicts(jwk, [message, {**message, "url": AGENT}]) == ["ok", "invalid signature"]
 
