@@ -30,6 +30,7 @@ SEEDS = [
     b"kitebot: noindex, max-snippet: 5, unavailable_after: Friday, 25-Jun-10 15:00:00 PST",
     b"noimageai, unavailable_after: 2020-09-21T10:00:00+0100",
     b'[{"location": "/a*$", "tdm-reservation": 1, "tdm-policy": "https://site.example/t"}]',
+    b'{"Location": "https://site.example/a", "tdm_reservation": true}',
     b"use=immediate\nUser-agent: __usage_ai-training\nDisallow: /a#b",
     b"</html><meta name=robots content=max-snippet:0>",
     b"https://site.example/terms",

@@ -60,6 +60,8 @@ CONTENT_SIGNAL = Scheme(
     USE_LEVELS,
 )
 SCHEMES = {scheme.name.lower(): scheme for scheme in (CONTENT_USAGE, CONTENT_SIGNAL)}
+FIELD_OF_ANY_KEY = {**CONTENT_USAGE.fields, **CONTENT_SIGNAL.fields}
+_PLAIN_NO = ("n", "no", "false", "0")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,7 @@ class Preferences:
 
     allows: Mapping[str, bool]  # for each field of Permissions that it speaks of
     use: str | None = None
+    is_loose: bool = False  # it has a refusal that a strict reader would miss
 
 
 UNREADABLE = Preferences({})
@@ -77,8 +80,29 @@ def read_preferences(scheme: Scheme, text: str) -> Preferences:
     return _read(scheme, text) if len(text) <= MAX_LENGTH else UNREADABLE
 
 
+def refusals_in(preferences: Preferences) -> Preferences:
+    """What counts of a statement that stands in the wrong place."""
+    refused = {field: False for field, allowed in preferences.allows.items() if not allowed}
+    return Preferences(refused, is_loose=True) if refused else UNREADABLE
+
+
 @lru_cache(maxsize=256)  # a site sends the same header with every page
 def _read(scheme: Scheme, text: str) -> Preferences:
+    """Departure from both schemes: a plain refusal counts in any spelling, unlike a permission."""
+    strict = _read_strictly(scheme, text)
+    missed = {field: False for field in _plainly_refused(text) if strict.allows.get(field, True)}
+    if not missed:
+        return strict
+    return Preferences({**strict.allows, **missed}, strict.use, is_loose=True)
+
+
+def _plainly_refused(text: str) -> list[str]:
+    """The fields that a text refuses with the words of either scheme, or with `_` for `-`."""
+    pairs = {key.replace("_", "-"): value.strip("\"'.") for key, value in loose_pairs(text)}
+    return [field for key, field in FIELD_OF_ANY_KEY.items() if pairs.get(key) in _PLAIN_NO]
+
+
+def _read_strictly(scheme: Scheme, text: str) -> Preferences:
     pairs = scheme.pairs(text)
     if pairs is None:
         return UNREADABLE

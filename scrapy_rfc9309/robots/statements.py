@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import merge
 
 from .agents import TRAINING, names_in
@@ -10,7 +10,7 @@ from .groups import Groups
 from .paths import decode_query, normalise_pattern, path_of
 from .patterns import Patterns, query_patterns
 from .permissions import Permissions, Statement
-from .preferences import SCHEMES, UNREADABLE, Preferences, Scheme, read_preferences
+from .preferences import SCHEMES, UNREADABLE, Preferences, Scheme, read_preferences, refusals_in
 from .selection import Selection
 from .source import BLANKS, Source, readable
 from .syntax import AGENT, LICENSE, RULE, STATEMENT, value_of
@@ -32,8 +32,9 @@ class UsageLine:
 
 @dataclass(slots=True)
 class UsageGroup:
-    names: set[str]  # empty for the lines above the first User-agent
+    names: set[str]
     lines: list[UsageLine]
+    is_above_groups: bool = False  # no User-agent line stands above these lines
 
 
 def usage_groups(source: Source) -> Iterator[UsageGroup]:
@@ -42,14 +43,14 @@ def usage_groups(source: Source) -> Iterator[UsageGroup]:
     statements = list(STATEMENT.finditer(text))
     if not statements:
         return
-    group, run_end = UsageGroup(set(), []), 0
+    group, run_end = UsageGroup(set(), [], is_above_groups=True), 0
     for record in merge(AGENT.finditer(text), statements, key=re.Match.start):
         if record.re is STATEMENT:
             group.lines.append(_usage_line(source, record))
             continue
         if group.lines:
             yield group
-        if group.lines or RULE.search(text, run_end, record.start()):
+        if group.lines or group.is_above_groups or RULE.search(text, run_end, record.start()):
             group = UsageGroup(set(), [])
         group.names.update(names_in(record["value"]))
         run_end = record.end()
@@ -99,6 +100,11 @@ class StatedUses:
         for group in usage_groups(source):
             if name in group.names:
                 lines += group.lines
+            elif group.is_above_groups:
+                # Departure: these name no crawler, but a refusal there is plainly meant for all.
+                lines += [
+                    replace(line, preferences=refusals_in(line.preferences)) for line in group.lines
+                ]
             elif not group.names:
                 tally.ignore("robots_txt")
         if any(line.preferences is UNREADABLE for line in lines):
@@ -139,7 +145,8 @@ class _LinesByPath:
 
     def __init__(self, lines: list[UsageLine]) -> None:
         lines = sorted(lines, key=lambda line: len(line.pattern))
-        self._all = _Ranking(lines)
+        # A loosely written line adds its refusals, but does not lift those of shorter paths.
+        self._well_formed = _Ranking([line for line in lines if not line.preferences.is_loose])
         self._by_field: dict[str, _Ranking] = {}
         for field in lines[0].scheme.fields.values():
             speaking = [line for line in lines if field in line.preferences.allows]
@@ -157,13 +164,13 @@ class _LinesByPath:
         }
 
     def add_deciding(self, path: str, tally: Tally) -> None:
-        if (longest := self._all.best(path)) is None:
-            return
+        longest = self._well_formed.best(path)
+        length = len(longest.pattern) if longest else 0
         for field, ranking in self._by_field.items():
-            if (line := ranking.best(path)) and len(line.pattern) == len(longest.pattern):
+            if (line := ranking.best(path)) and len(line.pattern) >= length:
                 tally.add(field, _statement(line, field))
         for level, ranking in self._by_use.items():
-            if (line := ranking.best(path)) and len(line.pattern) == len(longest.pattern):
+            if (line := ranking.best(path)) and len(line.pattern) >= length:
                 tally.add_use(level)
 
 

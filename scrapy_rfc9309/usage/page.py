@@ -11,7 +11,7 @@ from scrapy_rfc9309.robots.tally import MAX_LENGTH, Tally, is_url, shortened
 
 from .directives import MAY_REFUSE, refused_fields
 from .tags import Page, meta_tags, tags_may_hold
-from .tdmrep import RESERVATIONS
+from .tdmrep import reserves
 from .values import NOTHING_SAID, Permissions, Statement
 
 _TDM_NAMES = ("tdm-reservation", "tdm-policy")
@@ -145,8 +145,8 @@ def _replace_tdmrep(before: Permissions, tally: Tally, said: _Said) -> Permissio
     if said.kind == "tdm-policy":
         if is_url(said.value):
             return replace(before, tdm_policy=said.value)
-    elif said.value in RESERVATIONS:
-        statement, earlier = said.statement(RESERVATIONS[said.value]), before.ai_train
+    elif said.value == "0" or reserves(said.value):
+        statement, earlier = said.statement(said.value == "0"), before.ai_train
         if earlier is not None and earlier.source == statement.source and not earlier.allowed:
             return before  # of two headers or two tags, the refusal counts
         return replace(before, ai_train=statement)

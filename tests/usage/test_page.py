@@ -106,7 +106,7 @@ def test_between_file_header_and_schemes_a_refusal_wins():
         ({"Content-Signal": "no"}, [], "content_signal_header"),
         ({"X-Robots-Tag": "noindex" + " a" * MAX_LENGTH}, [], "x_robots_tag_header"),
         ({"X-Robots-Tag": "unavailable_after: 99 Jun 2010"}, [], "x_robots_tag_header"),
-        ({"TDM-Reservation": "yes"}, [], "tdm_reservation_header"),
+        ({"TDM-Reservation": "no"}, [], "tdm_reservation_header"),
         ({}, [("tdm-policy", "javascript:x")], "tdm_policy_tag"),
         ({}, [("kitebot", "noindex," * MAX_LENGTH)] * 2, "robots_tag"),
     ],

@@ -11,12 +11,18 @@ from .helpers import of_page, said
 
 STATEMENTS = [
     ("Content-Usage", "train-ai=y, search=n", {"ai_train": True, "search": False}),
-    ("Content-Usage", 'train-ai=y, train-ai, search=n, search="n"', {}),
+    ("Content-Usage", 'train-ai=y, train-ai, search=n, search="y"', {}),
     ("Content-Usage", "train-ai;allow=n, train-ai=y", {"ai_train": True}),
     ("Content-Usage", "ai-use=n;why=x, other=n", {"ai_input": False}),
-    ("Content-Usage", "train-ai=no, search=(n), ai-use=?0, ai-train=n", {}),
-    ("Content-Usage", "train-ai=n, Search=n", {}),
-    ("Content-Usage", "train-ai=n,", {}),
+    ("Content-Usage", "train-ai=yes, search=(y), ai-use=?1, ai-train=y", {}),
+    ("Content-Usage", "train-ai=y, Search=y", {}),
+    ("Content-Usage", "train-ai=y,", {}),
+    # A refusal counts in a wrong form too.
+    ("Content-Usage", "train-ai=no, search=y", {"ai_train": False, "search": True}),
+    ("Content-Usage", 'ai-train=n, search="n"', {"ai_train": False, "search": False}),
+    ("Content-Usage", "Train-AI = n, search=y,", {"ai_train": False}),
+    ("Content-Usage", "search=y; train-ai=n", {"ai_train": False, "search": True}),
+    ("Content-Signal", "ai_train=false, ai_input=yes", {"ai_train": False}),
     ("Content-Signal", "search=yes, ai-train=no", {"search": True, "ai_train": False}),
     ("Content-Signal", "AI-Input = No,Search=YES", {"ai_input": False, "search": True}),
     (
@@ -25,7 +31,7 @@ STATEMENTS = [
         {"search": True, "ai_train": False},
     ),
     ("Content-Signal", "ai-train=yes, ai-train=no", {"ai_train": False}),
-    ("Content-Signal", "ai-train=maybe, train-ai=no", {}),
+    ("Content-Signal", "ai-train=maybe, train-ai=yes", {}),
     ("Content-Signal", "Use = Immediate", {"search": False, "ai_train": False}),
     ("Content-Signal", "search=yes, use=immediate", {"search": True, "ai_train": False}),
     ("Content-Signal", "use=immediate, ai-train=yes", {"search": False, "ai_train": True}),
@@ -61,6 +67,8 @@ def test_a_statement_gives_its_source_text_and_line():
         ("/open/a.pdf?x", {"ai_train": True}),
         ("/open/silent/a", {}),
         ("/open/broken/a", {"ai_train": True}),
+        ("/loose/a", {"ai_train": False, "search": False, "ai_input": False}),
+        ("/open/loose/a", {"ai_train": False}),
         ("/tie", {"ai_train": False, "search": True}),
         ("/café?to=a%2Fb", {"search": True}),
     ],
@@ -74,6 +82,8 @@ def test_the_longest_path_wins_and_among_equals_a_refusal(url, expected):
         "/open/broken/ train-ai==",
         "/tie train-ai=y, search=y",
         "/tie train-ai=n",
+        "/loose/ AI-Use=n",
+        "/open/loose/ train-ai=no",
         "/t*e train-ai=y",
         "/café?to=a/b search=y",
     ]
@@ -107,14 +117,24 @@ def test_groups_are_chosen_as_for_rules_and_a_statement_ends_a_run_of_names():
 @pytest.mark.parametrize(
     "body",
     [
-        "Content-Signal: ai-train=no\nUser-agent: *",
+        "Content-Signal: ai-train=yes\nUser-agent: *",
+        "User-agent: *bot\nContent-Signal: ai-train=no",
         "User-agent: *\nContent-Usage: train-ai=é",
         "User-agent: *\nContent-Signal: ai-train=no" + ", a=b" * 2000,
     ],
-    ids=["outside a group", "malformed", "too long"],
+    ids=["outside a group", "for nobody", "malformed", "too long"],
 )
 def test_a_line_that_cannot_be_used_says_nothing_and_is_noted(body):
     assert RobotsTxt.parse(body).permissions("/", "a") == Permissions(ignored=("robots_txt",))
+
+
+@pytest.mark.parametrize("groups", ["", "User-agent: *\nAllow: /", "User-agent: a\nAllow: /"])
+def test_above_the_groups_a_refusal_is_for_everyone_and_a_permission_for_nobody(groups):
+    robots = RobotsTxt.parse(
+        f"Content-Signal: search=yes, ai-train=no\nContent-Signal: /a ai-input=no\n{groups}"
+    )
+    assert said(robots.permissions("/", "a")) == {"ai_train": False}
+    assert said(robots.permissions("/a", "a")) == {"ai_train": False, "ai_input": False}
 
 
 def test_the_level_of_use_is_the_least_among_the_lines_that_decide():

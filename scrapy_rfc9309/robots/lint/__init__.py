@@ -8,7 +8,7 @@ from ..oddities import foreign_format
 from ..source import Source
 from ..values import Finding
 from .effects import check_effects
-from .grouping import check_grouping, written_groups
+from .grouping import check_grouping, check_last_group, written_groups
 from .lines import check_line, read_lines
 from .statements import check_statements
 from .whole_file import check_comments, check_storage, format_finding, worth_checking
@@ -30,4 +30,6 @@ def lint(source: Source) -> tuple[Finding, ...]:
     effects = chain(check_effects(lines, written, Groups(source)), check_statements(source))
     findings += (found for found in effects if found.line in checked)
     findings += check_grouping(written, source)
+    if written and written[-1].head[0].number in checked:
+        findings += list(check_last_group(written[-1], findings))
     return tuple(sorted(findings, key=attrgetter("line")))

@@ -44,6 +44,8 @@ def check_effects(
     ]
     yield from _disallow_all(rules, written, groups.select([EVERYONE]))
     yield from _blocked_assets(rules, [groups.select([name]) for name in _RENDERERS])
+    for group in written:
+        yield from _contradictions(group)
     for line, pattern in rules:
         if _SECRET.search(pattern):
             yield line.warning(
@@ -83,6 +85,18 @@ def _disallow_all(
                 "disallow-all",
                 "This shuts every crawler without a group of its own out of the whole site, "
                 f"except where an Allow says otherwise. {advice}",
+            )
+
+
+def _contradictions(group: WrittenGroup) -> Iterator[Finding]:
+    rules = [(line, normalise_pattern(line.value)) for line in group.rules]
+    allowing = {pattern: line for line, pattern in rules if line.kind == "Allow"}
+    for line, pattern in rules:
+        if line.kind == "Disallow" and pattern in allowing:
+            yield line.warning(
+                "contradiction",
+                f"Line {allowing[pattern].number} allows the same path. Allow wins a tie, so this "
+                "line forbids nothing. Remove one of the two.",
             )
 
 

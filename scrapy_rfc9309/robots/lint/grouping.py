@@ -14,6 +14,7 @@ from .lines import Line
 _RULES = ("Allow", "Disallow")
 _PACES = ("Crawl-delay", "Request-rate")
 _BLANK_LINE = re.compile(rf"\n[{BLANKS}]*(?=\n)")
+_RULE_IN_COMMENT = re.compile(rf"\n[{BLANKS}]*#[#{BLANKS}]*(?:dis)?allow *:", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -51,6 +52,28 @@ def check_grouping(groups: list[WrittenGroup], source: Source) -> Iterator[Findi
             yield from _training_group(group, runs_on=bool(run_ons))
 
 
+def check_last_group(group: WrittenGroup, earlier: list[Finding]) -> Iterator[Finding]:
+    """Only the last group can be without a rule, as any other runs on into the next."""
+    if group.body or any(line.kind in _PACES or _is_statement(line) for line in group.head):
+        return
+    line = [line for line in group.head if line.kind == "User-agent"][-1]
+    if EVERYONE in names_in(line.value):
+        return  # many sites allow everything in this way
+    if TRAINING in group.names:
+        return  # it has a finding of its own
+    if any(found.line >= line.number for found in earlier):
+        return  # such as a misspelt rule, which is the cause
+    yield line.warning(
+        "empty-group",
+        "No rule follows, so this group forbids nothing, yet it frees its crawler from the rules "
+        'of *. Add rules below it, or an empty "Disallow:" if that is meant.',
+    )
+
+
+def _is_statement(line: Line) -> bool:
+    return line.record is not None and line.record.re is STATEMENT
+
+
 def _run_ons(group: WrittenGroup, source: Source) -> Iterator[Finding]:
     head = group.head
     agents = [nth for nth, line in enumerate(head) if line.kind == "User-agent"]
@@ -67,6 +90,8 @@ def _run_ons(group: WrittenGroup, source: Source) -> Iterator[Finding]:
         if between:
             line = next((line for line in reversed(between) if line.kind in _PACES), between[-1])
             yield _run_on(line, line.kind or "This line", following, is_for_everyone)
+        elif _RULE_IN_COMMENT.search(source.text, head[above].offset, following.offset):
+            yield _run_on(head[above], "A rule that is commented out", following, is_for_everyone)
         elif (gap and is_for_everyone) or (gap > usual_gap and is_first_gap):
             yield _run_on(head[above], "A blank line", following, is_for_everyone)
             is_first_gap = False  # a list of crawlers may have one after each
@@ -103,7 +128,7 @@ def _training_group(group: WrittenGroup, runs_on: bool) -> Iterator[Finding]:
         )
     if len(group.names) == 1:
         for line in (*group.head, *group.body):
-            if line.kind in _PACES or (line.record and line.record.re is STATEMENT):
+            if line.kind in _PACES or _is_statement(line):
                 yield line.error(
                     "training-opt-out",
                     f"{TRAINING} is no crawler, so only Allow and Disallow count in its group. "

@@ -6,6 +6,7 @@ Real names and paths hold spaces and punctuation, so only the clear signs count.
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import cache
 
 from ..agents import TRAINING, product_token
 from ..source import readable
@@ -32,6 +33,25 @@ _SPLIT_NAME = re.compile(
     r"|ahrefs|semrush|mj12|twitter|facebook|ads)[ _-]+(bot|spider)\b",
     _ANY_CASE,
 )
+_WELL_KNOWN = (
+    "Amazonbot",
+    "Applebot",
+    "Applebot-Extended",
+    "Baiduspider",
+    "Bingbot",
+    "Bytespider",
+    "CCBot",
+    "ChatGPT-User",
+    "ClaudeBot",
+    "DuckDuckBot",
+    "Google-Extended",
+    "Googlebot",
+    "GPTBot",
+    "Meta-ExternalAgent",
+    "OAI-SearchBot",
+    "PerplexityBot",
+    "YandexBot",
+)
 _NOT_A_LETTER = re.compile("[^a-z]")
 _TRAINING_LETTERS = ("usageaitraining", "usageaitrain")
 
@@ -40,6 +60,8 @@ _SECOND_URL = re.compile(r"[\s,;|](?:https?://|www\.|/\w)|\.(?:xml|gz|txt)https?
 _FRAGMENT = re.compile(r"#(?:[^\s#]|[ \t]*(?:\n|\Z))")
 _SECOND_PATH = re.compile(r"\S(?:,? +|,)/\w", re.ASCII)
 _REMARK = re.compile(r"\s(?://|/\*|;|--|<)|[/*]\s|</\w+>", re.ASCII)
+# Sites do write "/products;" and "/*;" on purpose, for path parameters such as ";jsessionid".
+_FINAL_SEMICOLON = re.compile(r"[/$];$")
 _REGULAR_EXPRESSION = re.compile(r"\[\w-\w|\([\w.-]+\|[\w.|-]+\)|\\[.?d]", re.ASCII)
 _DOT_SEGMENT = re.compile(r"[^?*]*/\.\.?/")
 
@@ -61,6 +83,23 @@ def is_like_training(name: str) -> bool:
     return "ai" in letters and bool(get_close_matches(letters, _TRAINING_LETTERS, n=1, cutoff=0.85))
 
 
+@cache
+def _names_by_slip() -> dict[str, str]:
+    """The well-known names with two letters swapped, one left out or one doubled.
+
+    A wrong letter is no sure sign, and nor is a missing first one: Pingbot is not Bingbot.
+    """
+    names = {}
+    for name in _WELL_KNOWN:
+        word = name.lower()
+        for at in range(1, len(word)):
+            before, letter, after = word[:at], word[at], word[at + 1 :]
+            names[before[:-1] + letter + before[-1] + after] = name
+            names[before + after] = name
+            names[before + letter + letter + after] = name
+    return {slip: name for slip, name in names.items() if slip != name.lower()}
+
+
 def check_agent(value: str) -> Iterator[Problem]:
     if ANOTHER_RECORD.search(value):
         yield from _run_together(value)
@@ -76,6 +115,8 @@ def check_agent(value: str) -> Iterator[Problem]:
             "misread-agent",
             f'This misses the crawler "{split[1]}{split[2]}", whose name is one word. Write that.',
         )
+    elif meant := _names_by_slip().get(value.partition("/")[0].lower()):
+        yield "misread-agent", f'This misses the crawler "{meant}". Write that if it is meant.'
     elif value[:8].lower() == "mozilla/" and product_token(value[:300]):
         yield (
             "misread-agent",
@@ -93,6 +134,12 @@ def check_pattern(value: str) -> Iterator[Problem]:
             "misread-pattern",
             "All of this is the pattern, with its spaces and any remark or tag, so it is unlikely "
             "to match. Only # starts a comment.",
+        )
+    elif _FINAL_SEMICOLON.search(value):
+        yield (
+            "misread-pattern",
+            'The ";" is part of the pattern, so this matches only URLs that have it too. '
+            "Remove it if it is meant to end the line.",
         )
     elif _REGULAR_EXPRESSION.search(value):
         yield (

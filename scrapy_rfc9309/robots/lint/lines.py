@@ -128,7 +128,7 @@ def _why_unused(line: Line) -> Finding | None:
             'This line is not of the form "key: value". Mend it, or start it with # as a comment.',
         )
     if line.record.re is STATEMENT:
-        return None if line.in_group else _outside_group(line)
+        return None  # `check_statements` judges it
     if not line.kind:
         return _unknown_key(line, line.record["key"])
     if line.kind == "Sitemap":

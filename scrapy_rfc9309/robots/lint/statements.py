@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Literal
 
-from ..preferences import SCHEMES, UNREADABLE, Scheme, loose_pairs
+from ..preferences import FIELD_OF_ANY_KEY, UNREADABLE, Scheme, loose_pairs, refusals_in
 from ..source import Source
 from ..statements import UsageLine, usage_groups
 from ..syntax import LICENSE, value_of
@@ -13,9 +13,6 @@ from ..values import Finding
 
 # Each line is compared for each name of its group, which without a limit could take very long.
 _MAX_NAMES = 50
-_FIELD_OF_ANY_KEY = {
-    key: field for scheme in SCHEMES.values() for key, field in scheme.fields.items()
-}
 
 
 def check_statements(source: Source) -> Iterator[Finding]:
@@ -23,6 +20,9 @@ def check_statements(source: Source) -> Iterator[Finding]:
     for group in usage_groups(source):
         names = sorted(group.names)[:_MAX_NAMES]
         for line in group.lines:
+            if group.is_above_groups:
+                yield _above_groups(line)
+                continue
             yield from _unreadable(line)
             opposed = []
             for field, allowed in line.preferences.allows.items():
@@ -41,6 +41,15 @@ def check_statements(source: Source) -> Iterator[Finding]:
             yield Finding(source.number(record.start()), "bad-license", "error", message)
 
 
+def _above_groups(line: UsageLine) -> Finding:
+    cause, advice = "No User-agent line stands above this one", 'Put "User-agent: *" before it.'
+    if refusals_in(line.preferences) is UNREADABLE:
+        message = f"{cause}, so it applies to nobody. {advice}"
+        return Finding(line.number, "outside-group", "error", message)
+    message = f"{cause}, so only its refusals count, and other crawlers may miss them. {advice}"
+    return Finding(line.number, "outside-group", "warning", message)
+
+
 def _unreadable(line: UsageLine) -> Iterator[Finding]:
     scheme = line.scheme
     yes, no = scheme.answers
@@ -49,6 +58,10 @@ def _unreadable(line: UsageLine) -> Iterator[Finding]:
         why = "is too long" if len(line.statement) > MAX_LENGTH else "does not parse"
         message = f"This statement {why}, so it says nothing. {advice}"
         yield Finding(line.number, "bad-statement", "error", message)
+        return
+    if line.preferences.is_loose:
+        message = f"This refusal is not well formed, so other crawlers may miss it. {advice}"
+        yield Finding(line.number, "bad-statement", "warning", message)
         return
     pairs = loose_pairs(line.statement)
     if fault := _first_fault(line, pairs):
@@ -72,8 +85,8 @@ def _first_fault(line: UsageLine, pairs: list[tuple[str, str]]) -> str | None:
         elif key == "use" and scheme.use_levels:
             if line.preferences.use is None:
                 return f'"use" says nothing unless it is {" or ".join(scheme.use_levels)}.'
-        elif close := get_close_matches(key[:40], _FIELD_OF_ANY_KEY, n=1, cutoff=0.8):
-            meant = _key_for(scheme, _FIELD_OF_ANY_KEY[close[0]])
+        elif close := get_close_matches(key[:40], FIELD_OF_ANY_KEY, n=1, cutoff=0.8):
+            meant = _key_for(scheme, FIELD_OF_ANY_KEY[close[0]])
             return f'"{key[:40]}" is no key of {scheme.name}. Write "{meant}" if that is meant.'
     return None
 
