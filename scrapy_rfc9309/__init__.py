@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         request_skipped,
         robots_changed,
     )
+    from scrapy_rfc9309.crawl.testing import make_decision
     from scrapy_rfc9309.crawl.usage.middleware import UsageMiddleware
 
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "UsageRefused",
     "Verdict",
     "decision_of",
+    "make_decision",
     "origin_resumed",
     "origin_stopped",
     "permissions_of",
@@ -77,6 +79,7 @@ _CRAWL_MODULES = {
     "UsageRefused": "exceptions",
     "UsageMiddleware": "usage.middleware",
     "decision_of": "decisions",
+    "make_decision": "testing",
     "origin_resumed": "signals",
     "origin_stopped": "signals",
     "permissions_of": "decisions",

@@ -6,6 +6,7 @@ No I/O and no Scrapy.
 from .agents import product_token
 from .file import RobotsTxt
 from .source import SIZE_LIMIT
+from .status import outcome_of
 from .values import CrawlDelay, Finding, Group, Oddity, OtherRecord, Rule, Verdict
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "RobotsTxt",
     "Rule",
     "Verdict",
+    "outcome_of",
     "product_token",
 ]

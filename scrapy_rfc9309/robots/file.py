@@ -12,6 +12,7 @@ from .paths import path_of
 from .permissions import Permissions
 from .selection import Selection
 from .source import SIZE_LIMIT, Source, compressed, counted_bytes, readable
+from .status import outcome_of
 from .syntax import OTHER, SITEMAP, value_of
 from .values import CrawlDelay, Finding, Oddity, OtherRecord, Verdict
 
@@ -28,7 +29,7 @@ class _Compressed(bytes):
 
 
 class RobotsTxt:
-    """A robots.txt file. Make one with `RobotsTxt.parse`.
+    """A robots.txt file. Make one with `RobotsTxt.parse` or `RobotsTxt.from_response`.
 
     The groups of a crawler are compiled when it first asks, and kept.
     `sitemaps`, `other_records`, `lines` and `findings` are worked out each time they are read.
@@ -55,6 +56,20 @@ class RobotsTxt:
     def parse(cls, body: bytes | str) -> "RobotsTxt":
         """Read a file. Any content is accepted, and the first SIZE_LIMIT bytes count."""
         return cls(body)
+
+    @classmethod
+    def from_response(cls, status: int, body: bytes | str) -> "RobotsTxt":
+        """Read the response to a request for robots.txt, after its redirects were followed.
+
+        A missing file (most 4xx) allows everything. An unreachable one, as with a 429, a 5xx
+        or a redirect that was not followed, allows nothing.
+        """
+        if not isinstance(status, int):
+            raise TypeError(f"A status is an int, not {type(status).__name__}")
+        outcome = outcome_of(status)
+        if outcome == "unreachable":
+            return _Unreachable(b"")
+        return cls(body if outcome == "fetched" else b"")
 
     def check(self, url: str, agent: str, fallback_agents: Sequence[str] = ()) -> Verdict:
         """Say whether `agent`, a name or a User-Agent string, may fetch a URL or path.
@@ -145,6 +160,18 @@ class RobotsTxt:
         from .lint import lint  # here, to spare a crawl the compiling of its patterns
 
         return lint(self._source())
+
+
+class _Unreachable(RobotsTxt):
+    """Stands for a file that could not be had, which forbids all but itself (RFC 9309, 2.3.1.4)."""
+
+    __slots__ = ()
+
+    def check(self, url: str, agent: str, fallback_agents: Sequence[str] = ()) -> Verdict:
+        verdict = super().check(url, agent, fallback_agents)
+        if verdict.reason == "robots_txt":
+            return verdict
+        return Verdict(False, "unreachable", None, None)
 
 
 def paths_with_statements(robots: RobotsTxt) -> list[str]:

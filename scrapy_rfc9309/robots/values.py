@@ -25,7 +25,7 @@ class Verdict:
     """What a file says about one URL for one crawler. It is true when the URL is allowed."""
 
     allowed: bool
-    reason: Literal["rule", "no_match", "no_group", "robots_txt"]
+    reason: Literal["rule", "no_match", "no_group", "robots_txt", "unreachable"]
     rule: Rule | None
     group: Group | None
 
