@@ -11,6 +11,7 @@ from benchmarks import (
     crawl_backlog,
     crawl_mix,
     crawl_options,
+    distant_redis,
     hostile,
     matcher,
 )
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "wildcards": crawl.run_wildcards,
     "mix": partial(crawl_mix.run, redis=False),
     "mix-redis": partial(crawl_mix.run, redis=True),
+    "distant-redis": distant_redis.run,
     "backlog": crawl_backlog.run,
     "fetched-file": crawl_options.run_fetched_file,
     "purpose": crawl_options.run_purpose,

@@ -79,7 +79,7 @@ def counts_and_skips(batch: Batch, now: float) -> Changes:
         tally.keep_until = max(tally.keep_until, skip.at + keep)
         if skip.cause == "dry_run":
             tally.dry_runs += 1
-        else:
+        elif skip.cause not in ("failed", "recovered"):  # these were requested
             tally.skips += 1
     for new in batch.fetches:
         tallies.setdefault(new.key, Counts(expires))

@@ -1,4 +1,4 @@
-"""What every store does. Calls block, come from one thread at a time, and may raise StoreError.
+"""What every store does. Calls block, and may raise StoreError.
 
 Results are kept by origin and crawler. A crawler is the name in an agent (`Fetch.crawler`,
 `Skip.crawler`), and "" for all agents that name none.
@@ -120,6 +120,7 @@ class Store(Protocol):
     """Whatever gives skips also gives the records of dry runs, with the cause `dry_run`."""
 
     name: str  # for messages
+    is_remote: bool  # if so, many threads may call it at once, and otherwise one at a time
 
     def record(self, origin: str, crawler: str) -> Record | None: ...
 

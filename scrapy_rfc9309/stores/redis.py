@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import redis
 
@@ -35,12 +35,17 @@ from scrapy_rfc9309.stores.redis_keys import RedisKeys, record_key, redirect_mem
 from scrapy_rfc9309.stores.redis_url import redis_place
 from scrapy_rfc9309.stores.retention import Tier
 
+T = TypeVar("T")
+
 _PAGE = 1000
+_RECONNECTIONS = 2  # another thread may have had an old connection in use during the first
 _HASHES_AT_ONCE = 50
 _RECORD_TTL = int(retention.RECORD_RETENTION)
 
 
 class RedisStore(EntryReader):
+    is_remote = True
+
     def __init__(self, url: str) -> None:
         """It does not connect yet. upgrade/redis.py looks at what the server holds."""
         self.name, prefix, self.client = redis_place(url)
@@ -170,7 +175,7 @@ class RedisStore(EntryReader):
 
         fetched = {self.keys.origin(new.origin) for new in batch.fetches}
         with self.errors():
-            redis_calls.transaction(self.client, attempt, fetched)
+            self._on_primary(lambda: redis_calls.transaction(self.client, attempt, fetched))
 
     def histories(self, keys: Collection[Key]) -> dict[Key, History]:
         return codec.load_histories(self._read(keys, "record", "versions", "keep_until"))
@@ -248,7 +253,7 @@ class RedisStore(EntryReader):
 
     def lease(self, lease: Lease) -> float:
         with self.errors():
-            left = int(self._lease(self.client, lease)) / 1000
+            left = int(self._on_primary(lambda: self._lease(self.client, lease))) / 1000
         return left if lease.seconds else 0.0
 
     def _lease(self, client: Any, lease: Lease) -> Any:
@@ -318,8 +323,32 @@ class RedisStore(EntryReader):
     def close(self) -> None:
         self.client.close()
 
-    def errors(self) -> AbstractContextManager[None]:
-        return codec.as_store_error(self.name, redis.RedisError)
+    def _on_primary(self, write: Callable[[], T]) -> T:
+        """After a failover our connections may lead to a replica, and new ones to the primary.
+
+        A replica has run no part of a write that it refuses, so that can be sent again.
+        """
+        for _ in range(_RECONNECTIONS):
+            try:
+                return write()
+            except redis.ResponseError as error:
+                # From inside a script or a transaction, the refusal comes as part of another error.
+                if not (isinstance(error, redis.ReadOnlyError) or "READONLY" in str(error)):
+                    raise
+                self._drop_idle_connections()
+        return write()
+
+    def _drop_idle_connections(self) -> None:
+        self.client.connection_pool.disconnect(inuse_connections=False)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        with codec.as_store_error(self.name, redis.RedisError):
+            try:
+                yield
+            except redis.RedisError:
+                self._drop_idle_connections()  # or each would have to find out for itself
+                raise
 
 
 def _seconds(until: float, now: float) -> int:

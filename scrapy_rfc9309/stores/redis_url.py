@@ -10,8 +10,9 @@ from redis.retry import Retry
 from scrapy_rfc9309.stores.protocol import StoreError
 
 _TIMEOUT = 3.0
-# The URL may be shared with other clients, but we store bytes and UTF-8.
-_IGNORED_OPTIONS = ("decode_responses", "encoding", "encoding_errors")
+# The URL may be shared with other clients, but we store bytes and UTF-8, and each of a crawl's
+# threads needs a connection.
+_IGNORED_OPTIONS = ("decode_responses", "encoding", "encoding_errors", "max_connections")
 
 
 class RedisPlace(NamedTuple):

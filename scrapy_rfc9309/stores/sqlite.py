@@ -60,6 +60,8 @@ SET skip = excluded.skip, tier = max(tier, excluded.tier),
 
 
 class SqliteStore(EntryReader):
+    is_remote = False
+
     def __init__(self, path: Path | None, *, create: bool = True) -> None:
         """Without a path, the store is temporary. An old one needs upgrade/sqlite.py next."""
         path = path and path.expanduser().absolute()

@@ -1,9 +1,12 @@
 """A crawl with a shorter RFC9309_KEEP_DAYS never deletes what another asked to keep."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import get_args
 
 import pytest
 
+from scrapy_rfc9309.origins.decision import Cause
 from scrapy_rfc9309.origins.record import DAY, version_of
 from scrapy_rfc9309.stores import open_store, retention
 from scrapy_rfc9309.stores.protocol import Batch
@@ -62,3 +65,35 @@ def test_no_redis_key_expires_sooner_for_a_shorter_wish(redis_server):
         add(store, NOW + 1 / days, b"a", keep_days=days)
         store.write(Batch(skips=[skip_of("/a")], keep_days=days), NOW)
     assert min(map(redis_server.client.ttl, redis_server.client.keys())) > 364 * DAY
+
+
+def stored_items(store):
+    """Rows in SQLite. In Redis, the members and fields of every key."""
+    if not store.is_remote:
+        tables = store.file.column("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return sum(store.file.number(f"SELECT count(*) FROM {table}") for table in tables)
+    client = store.client
+    sizes = {b"hash": client.hlen, b"zset": client.zcard, b"set": client.scard}
+    return sum(sizes.get(client.type(key), client.exists)(key) for key in client.scan_iter())
+
+
+def test_a_flood_of_any_cause_stops_at_the_limit_and_grows_nothing_else(store, monkeypatch):
+    monkeypatch.setattr(retention, "MAX_SKIPS", 20)
+    numbers = iter(range(10**6))
+
+    def flood(cause):
+        skips = [skip_of(f"/{next(numbers)}") for _ in range(50)]
+        skips = [
+            replace(skip, cause=cause, requested_url=f"{skip.decision.url}/from") for skip in skips
+        ]
+        store.write(Batch(skips=skips), NOW)
+        store.prune(NOW)
+
+    for cause in ("dry_run", "disallowed"):
+        flood(cause)
+    at_the_limits = stored_items(store)
+    for cause in get_args(Cause):
+        flood(cause)
+        assert stored_items(store) == at_the_limits, cause
+    store.prune(NOW + 31 * DAY)
+    assert list(store.skips()) == []

@@ -220,6 +220,14 @@ def test_a_dry_run_never_replaces_evicts_or_counts_as_a_skip(store, monkeypatch)
     assert [(used.skips, used.dry_runs) for used in store.usage()] == [(1, 1)]
 
 
+def test_a_failed_page_is_kept_but_not_counted_as_a_skip(store):
+    failed = [replace(skip_of(path), cause="failed") for path in ("/a", "/b")]
+    recovered = replace(failed[1], cause="recovered", at=NOW + 1)
+    store.write(Batch(skips=[*failed, recovered], requests=Counter({(ORIGIN, "bot"): 3})), NOW)
+    assert set(store.skips()) == {failed[0], recovered}
+    assert [(used.requests, used.skips) for used in store.usage()] == [(3, 0)]
+
+
 def test_the_latest_dry_run_gives_the_pace_and_a_fleet_adds_up(store):
     def pace(run, started, at, pages):
         return DryRunPace(ORIGIN, "spider", run, NOW + started, NOW + at, pages, 2.0)

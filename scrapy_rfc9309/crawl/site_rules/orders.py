@@ -20,6 +20,7 @@ class CrawlSites:
 
     def __init__(self, settings: SiteRules, store: StoreLink, changed: Callable[[], None]) -> None:
         self._settings, self._store, self._changed = settings, store, changed
+        self._known: dict[str, SiteOrder] = {}  # by name, the cleared ones too
         self._standing: list[SiteOrder] = []
         self._orders = SiteOrders()
         self._is_syncing = False
@@ -41,21 +42,26 @@ class CrawlSites:
         self._is_syncing = True
         try:
             found = await self._store.ask(lambda store: store.site_orders(self._since), None)
-            self._obey(standing_orders(self._with_lost(found), time.time()))
+            if found is not None:
+                self._take_in(found)
+            self._obey(standing_orders(self._known.values(), time.time()))
             if spider and time.monotonic() >= self._tell_at:
                 await self._tell_settings(spider)
         finally:
             self._is_syncing = False
 
-    def _with_lost(self, found: list[SiteOrder] | None) -> list[SiteOrder]:
-        """A store that fails, or comes back empty, lifts no order. Only `site clear` does."""
-        if found is None:
-            return self._standing
-        on_record = {order.name for order in found}
-        lost = [order for order in self._standing if order.name not in on_record]
-        for order in lost:
-            self._store.add_site_order(order)
-        return [*found, *lost]
+    def _take_in(self, found: list[SiteOrder]) -> None:
+        """A store may come back empty, or from an older snapshot. That undoes no `site` command.
+
+        An order changes only by being cleared, so the cleared one is always the later.
+        """
+        stored = {order.name: order for order in found}
+        for name, order in stored.items():
+            if order.cleared is not None or name not in self._known:
+                self._known[name] = order
+        for name, order in self._known.items():
+            if order != stored.get(name):
+                self._store.add_site_order(order)
 
     def _obey(self, standing: list[SiteOrder]) -> None:
         if standing == self._standing:

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from secrets import token_hex
@@ -11,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from scrapy.statscollectors import StatsCollector
 
-from scrapy_rfc9309.crawl.concurrency import run_in, sleep, spawn
+from scrapy_rfc9309.crawl.concurrency import sleep, spawn
+from scrapy_rfc9309.crawl.store.threads import StoreThreads, Work
 from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.pause import Pause
@@ -62,8 +62,7 @@ class StoreLink:
         self._keep_days = keep_days
         self._is_closing = is_closing
         self._stats = stats
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="rfc9309-store")
-        self._jobs_in_thread = 0
+        self._threads = StoreThreads(is_remote=store is not None and store.is_remote)
         self._impatient: Store | None = None
         with suppress(StoreError):
             self._impatient = store.impatient() if store else None
@@ -72,7 +71,7 @@ class StoreLink:
         self._unwritten: Batch | None = None
         self._kept_leases: dict[str, Lease] = {}
         self._lease_changes: dict[str, tuple[Lease, float]] = {}  # with the time it should end
-        self._writing = self._failing = self._warned = False
+        self._writing = self._failing = self._warned = self._has_dropped = False
         self._read_at = self._write_at = self._renew_at = self._prune_at = 0.0
         self._skips_since_prune = self.requests_counted = 0
         self._worker = token_hex(8)
@@ -103,14 +102,14 @@ class StoreLink:
             is_leased = not store.lease(lease)
             return Found(*read(store), is_leased, is_leased)  # its last holder may have written
 
-        found = await self._ask(read_and_lease, Found(), may_overtake=True)
+        found = await self._ask("look-up", read_and_lease, Found())
         if found.is_leased:
             self._kept_leases[lease.name] = lease
         return found
 
     async def ask(self, question: Callable[[Store], T], default: T) -> T:
         """For a question that only reads."""
-        return await self._ask(question, default, may_overtake=True)
+        return await self._ask("question", question, default)
 
     async def new_pauses(self) -> list[Pause]:
         """All at first, and then those that have changed since the last call."""
@@ -131,8 +130,10 @@ class StoreLink:
         lease = turns.turn_lease(origin, self._worker, gap, LEASE_SECONDS)
         self._lease_changes.pop(lease.name, None)
         granted = True, 0.0, None
+        if not self.is_shared:
+            return granted
         claimed: tuple[bool, float, Pause | None] = await self._ask(
-            lambda store: (*turns.claim(store, lease), store.pause(origin)), granted
+            "turn", lambda store: (*turns.claim(store, lease), store.pause(origin)), granted, lease
         )
         if claimed[0]:
             self._kept_leases[lease.name] = lease
@@ -157,7 +158,7 @@ class StoreLink:
             return
         if urgent and not self._is_closing():  # the close waits only for the batch
             self._lease_changes.pop(lease.name, None)
-            spawn(self._ask(lambda store: store.lease(lease), 0.0))
+            spawn(self._ask("turn", lambda store: store.lease(lease), 0.0, lease))
         else:
             self._lease_changes[lease.name] = lease, time.monotonic() + lease.seconds
 
@@ -174,9 +175,9 @@ class StoreLink:
             self._batch.skips.append(skip)
             self._skips_since_prune += 1
 
-    def add_pause(self, refusal: Pause) -> None:
-        if self._store:
-            self._batch.pauses[refusal.origin] = refusal
+    def add_pause(self, pause: Pause) -> None:
+        if pause.origin in self._batch.pauses or self._has_room(0):
+            self._batch.pauses[pause.origin] = pause
             self.tick()
 
     def add_dry_run_pace(self, pace: DryRunPace) -> None:
@@ -204,10 +205,19 @@ class StoreLink:
             return False
         # A close gives the buffer no time to drain.
         if self._batch_bytes >= _BUFFER_BYTES and not self._is_closing():
-            self._stats.inc_value("robotstxt/store/dropped")
+            self._note_dropped()
             return False
         self._batch_bytes += size + _ENTRY_BYTES
         return True
+
+    def _note_dropped(self) -> None:
+        self._stats.inc_value("robotstxt/store/dropped")
+        if not self._has_dropped:
+            self._has_dropped = True
+            logger.warning(
+                "More records wait for the robots.txt store than a crawl keeps in memory, so some "
+                "are lost. The stat robotstxt/store/dropped counts them."
+            )
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -223,7 +233,14 @@ class StoreLink:
 
     def _write_is_due(self, now: float) -> bool:
         batch = self._batch
-        news = batch.fetches, batch.tdmreps, batch.skips, batch.pauses, batch.runs
+        news = (
+            batch.fetches,
+            batch.tdmreps,
+            batch.skips,
+            batch.pauses,
+            batch.runs,
+            batch.site_orders,
+        )
         if any(news) or self._lease_changes:
             return True
         return self._has_unwritten() and now >= self._write_at + _COUNTS_INTERVAL
@@ -239,7 +256,7 @@ class StoreLink:
         try:
             await self._write(store)
             if self._prune_is_due():
-                more = await self._in_thread(lambda: store.prune(time.time()))
+                more = await self._threads.run("write", lambda: store.prune(time.time()))
                 self._prune_at = 0.0 if more else time.monotonic() + _PRUNE_INTERVAL
                 self._skips_since_prune = 0
         except Exception as error:
@@ -252,20 +269,21 @@ class StoreLink:
             self._unwritten, self._batch_bytes = self._batch, 0
             self._batch = Batch(keep_days=self._keep_days)
         batch, changes, self._lease_changes = self._unwritten, self._lease_changes, {}
-        await self._in_thread(lambda: _write(store, batch, changes.values()))
+        await self._threads.run("write", lambda: _write(store, batch, changes.values()), changes)
         self._unwritten = None
         if self._failing:
             self._failing = False
             logger.info("The robots.txt store works again")
 
     async def _ask(
-        self, question: Callable[[Store], T], default: T, *, may_overtake: bool = False
+        self, work: Work, question: Callable[[Store], T], default: T, turn: Lease | None = None
     ) -> T:
+        """A question about a `turn` waits for the earlier ones. Any other may overtake."""
         store = self._store
         if store is None or time.monotonic() < self._read_at:
             return default
         # A local call costs less than the hand-over to the thread.
-        if self._impatient and (may_overtake or not self._jobs_in_thread):
+        if self._impatient and (turn is None or self._threads.are_idle):
             with suppress(StoreError):
                 return question(self._impatient)
 
@@ -280,17 +298,10 @@ class StoreLink:
                 raise
 
         try:
-            return await self._in_thread(ask)
+            return await self._threads.run(work, ask, [turn.name] if turn else [])
         except Exception as error:
             self._note_failure(error)
             return default
-
-    async def _in_thread(self, job: Callable[[], T]) -> T:
-        self._jobs_in_thread += 1
-        try:
-            return await run_in(self._thread, job)
-        finally:
-            self._jobs_in_thread -= 1
 
     def _note_failure(self, error: Exception) -> None:
         self._stats.inc_value("robotstxt/store/error_count")
@@ -328,8 +339,7 @@ class StoreLink:
                 self._stats.inc_value("robotstxt/store/dropped", lost)
         if self._impatient:
             self._impatient.close()
-        await self._in_thread(store.close)
-        self._thread.shutdown(wait=False)
+        await self._threads.close(store.close)
 
 
 def _version(record: Record | None) -> str | None:

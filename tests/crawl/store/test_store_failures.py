@@ -57,7 +57,9 @@ async def test_the_crawl_obeys_while_the_store_fails_and_writes_resume(site, tro
 
 
 @ensureDeferred
-async def test_the_buffer_is_bounded_and_what_it_drops_is_counted(site, redis_server, monkeypatch):
+async def test_the_buffer_is_bounded_and_what_it_drops_is_counted(
+    site, redis_server, monkeypatch, caplog
+):
     monkeypatch.setattr(link, "_BUFFER_BYTES", 5000)
     web = site(RULES)
 
@@ -68,6 +70,7 @@ async def test_the_buffer_is_bounded_and_what_it_drops_is_counted(site, redis_se
 
     spider = await crawl(plan, RFC9309_STORE=redis_server.url)
     assert spider.stats["robotstxt/store/dropped"] == 101
+    assert sum("so some are lost" in text for text in messages(caplog, "WARNING")) == 1
     assert (web.pages, len(spider.failures)) == ([], 100)
 
 
