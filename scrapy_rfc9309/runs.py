@@ -308,6 +308,11 @@ def latest_runs(
 
 def run_faults(run: Run) -> list[str]:
     """Why a run is incomplete. Under a cause, indented lines give its origins."""
+    return [*stop_faults(run), *_loss_lines(run)]
+
+
+def stop_faults(run: Run) -> list[str]:
+    """The reasons for `Run.has_uncounted_losses`."""
     killed = [
         f"Worker {one.worker} was killed, and last seen {duration(run.now - one.at)} ago"
         for one in run.those("killed")
@@ -322,7 +327,7 @@ def run_faults(run: Run) -> list[str]:
         faults.append("An earlier part of this job was killed, so its JOBDIR may lack requests")
     if run.got_no_page:
         faults.append("It got no page at all")
-    return [*faults, *_loss_lines(run)]
+    return faults
 
 
 def _loss_lines(run: Run) -> Iterator[str]:

@@ -4,13 +4,21 @@ from datetime import datetime, timezone
 from functools import lru_cache
 
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip
-from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE, Fetch
+from scrapy_rfc9309.origins.record import DAY, HOUR, MINUTE, Fetch, Trouble
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.robots import Verdict
 from scrapy_rfc9309.usage.values import Statement
 
 Row = dict[str, str | int | bool | None]
 
+TROUBLES: dict[Trouble | None, str] = {
+    "dns": "the host name was not found in DNS",
+    "refused": "the connection was refused",
+    "tls": "the secure (TLS) connection failed",
+    "timeout": "the request timed out",
+    "reset": "the connection broke off",
+    "proxy": "the proxy or fetch service failed",
+}
 _LONGEST_QUOTE = 200
 _WITHOUT_RULE = {
     "no_match": "no rule matches",
@@ -28,7 +36,7 @@ _HEADINGS: dict[Cause, str] = {
     "usage_fetched": "Fetched but not used, as the page refuses this use",
     "nofollow": "Not followed, as the page that links to it says nofollow",
     "failed": "Failed",
-    "recovered": "Failed at first, and was fetched later in the run",
+    "recovered": "Failed at first, and was answered later in the run",
 }
 _DRY_RUN_FATES: dict[Cause | None, str] = {
     "unreachable": "would have been held",

@@ -44,6 +44,8 @@ class Sent(NamedTuple):
     status: int | None  # None without a response
     referer: str | None
     run: str
+    user_agent: str | None = None  # the header, which may differ from the agent that was checked
+    proxy: str | None = None  # its host
 
 
 class FetchedExport:
@@ -125,7 +127,13 @@ def _fetched_row(sent: Sent) -> Row:
     row = (
         _unchecked_row(what, at, spider) if isinstance(what, str) else fetched_row(what, at, spider)
     )
-    row.update(page_status=sent.status, referer=sent.referer, run=sent.run)
+    row.update(
+        page_status=sent.status,
+        referer=sent.referer,
+        run=sent.run,
+        user_agent=sent.user_agent,
+        proxy=sent.proxy,
+    )
     return row
 
 

@@ -1,7 +1,10 @@
 """RFC9309_FETCHED_FILE: a row for each request, when the download handler is done with it."""
 
 import time
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.http import Response
@@ -45,7 +48,13 @@ class Fetched:
             self._export.write(
                 Sent(
                     case.decide() if case else request.url,
-                    *(at, spider.name, status, referer_of(request), self._run),
+                    at,
+                    spider.name,
+                    status,
+                    referer_of(request),
+                    self._run,
+                    user_agent=_user_agent(request),
+                    proxy=_host_of_proxy(request.meta.get("proxy")),
                 )
                 for request, case, at, status in sent
             )
@@ -53,3 +62,16 @@ class Fetched:
     def close(self) -> None:
         self._write()
         self._export.close()
+
+
+def _user_agent(request: Request) -> str | None:
+    header = request.headers.get(b"User-Agent")
+    return header.decode(errors="replace") if header else None
+
+
+@lru_cache(maxsize=256)
+def _host_of_proxy(proxy: str | None) -> str | None:
+    if proxy:
+        with suppress(ValueError):
+            return urlsplit(proxy if "://" in proxy else f"//{proxy}").hostname
+    return None

@@ -1,142 +1,111 @@
 """The pages that a run missed, as opposed to those that it was never allowed."""
 
-import heapq
-import logging
-from collections import Counter
-from dataclasses import replace
+from collections import Counter, OrderedDict
+from hashlib import blake2b
+from typing import NamedTuple
 
-from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.settings import Config
-from scrapy_rfc9309.crawl.store.link import StoreLink
-from scrapy_rfc9309.origins.decision import Decision, Skip
-from scrapy_rfc9309.origins.pause import Reply
-from scrapy_rfc9309.origins.wording import deciding_line, failure, printable, statement_grounds
-from scrapy_rfc9309.robots import RobotsTxt
-from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss
-from scrapy_rfc9309.stores.protocol import Store
-from scrapy_rfc9309.usage.values import refusal
+from scrapy import Request
 
-logger = logging.getLogger("scrapy_rfc9309")
+from scrapy_rfc9309.origins.urls import without_credentials
+from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss, largest_losses
 
-_A_BAN = 10  # pages in a row, at an origin that has served others
-_REMEMBERED = 2000
+_KINDS_COUNTED = 2000
+# An older loss stays counted, even if the crawl gets that page after all.
+PAGES_REMEMBERED = 50_000
+
+
+class Page(NamedTuple):
+    """Tells requests apart. Many POSTs share one URL, and ask for different things."""
+
+    url: str
+    body_digest: str = ""
+
+    @classmethod
+    def of(cls, url: str, request: Request) -> "Page":
+        digest = blake2b(request.body, digest_size=8).hexdigest() if request.body else ""
+        return cls(without_credentials(url), digest)
+
+
+class Missing(NamedTuple):
+    """What is known of a page that has not come."""
+
+    origin: str
+    cause: str  # of the loss; empty for a 401, 402 or 403 that is not part of a ban
+    detail: str
+    requested_url: str | None  # the URL whose redirects led to it
+    run: str
+    recorded_as: str | None = None  # the agent of its `failed` record, if it has one
 
 
 class Losses:
-    def __init__(self, config: Config, store: StoreLink) -> None:
-        self._config, self._store = config, store
-        self.compared_with = 0.0  # the time whose rules count as the earlier ones
-        self._missed: Counter[str] = Counter()
-        self._largest: dict[tuple[str, str], Loss] = {}
-        self._served = FirstTimes()
-        self._turned_away: dict[str, Loss] = {}  # since the origin last served a page
-        self._unchecked: list[Skip] = []
-        self._earlier: dict[tuple[str, str, str | None], RobotsTxt | None] = {}
-        self._warned = FirstTimes()
+    """Counts each page once however often it is lost, and not at all if it comes later."""
 
-    def note_skip(self, skip: Skip) -> None:
-        decision = skip.decision
-        if skip.cause == "unreachable":
-            self.add(Loss(skip.origin, skip.cause, 1, failure(decision)))
-        elif skip.cause in ("refusing", "closed"):
-            self.add(Loss(skip.origin, skip.cause, 1, decision.answer or ""))
-        elif _is_by_robots_txt(skip) and (decision.fetched_at or 0) > self.compared_with:
-            self._unchecked.append(skip)
+    def __init__(self, run: str) -> None:
+        self._run = run
+        self.missing: OrderedDict[Page, Missing] = OrderedDict()  # the latest
+        self.failed = 0  # this run's `failed` records that still hold
+        self._by_cause: Counter[str] = Counter()
+        self._by_kind: Counter[tuple[str, str, str]] = Counter()
+        self._missing_at: Counter[str] = Counter()  # by URL
 
-    def note_answer(self, origin: str, reply: Reply) -> None:
-        """For the answer that ends a request, after its retries."""
-        if (kind := reply.kind) == "slower":
-            self.add(Loss(origin, "denied", 1, reply.words))
-        elif kind == "served":
-            self._served.add(origin)
-            self._turned_away.pop(origin, None)
-        else:
-            before = self._turned_away.pop(origin, None)
-            count = before.count + 1 if before else 1
-            self._turned_away[origin] = Loss(origin, "denied", count, reply.words)
-            if len(self._turned_away) > _REMEMBERED:
-                oldest = self._turned_away.pop(next(iter(self._turned_away)))
-                if self._is_a_loss(oldest):
-                    self.add(oldest)
-
-    def _is_a_loss(self, streak: Loss) -> bool:
-        """A login page or a broken section is none."""
-        return streak.count >= _A_BAN or not self._served.has_seen(streak.origin)
+    def take_over(
+        self, missed: dict[str, int], largest: list[Loss], missing: dict[Page, Missing]
+    ) -> None:
+        """What the earlier parts of a resumed job lost."""
+        self._by_cause.update(missed)
+        for loss in largest:
+            self._by_kind[loss.origin, loss.cause, loss.detail] += loss.count
+        self.missing.update(missing)
+        self._missing_at.update(page.url for page in missing)
 
     def add(self, loss: Loss) -> None:
-        self._missed[loss.cause] += loss.count
-        if before := self._largest.get(key := (loss.origin, loss.cause)):
-            loss = replace(before, count=before.count + loss.count)
-        self._largest[key] = loss
-        if len(self._largest) > _REMEMBERED:
-            kept = _largest(list(self._largest.values()), _REMEMBERED // 2)
-            self._largest = {(one.origin, one.cause): one for one in kept}
+        """Pages that are not followed one by one. A negative count takes some back."""
+        self._by_cause[loss.cause] += loss.count
+        self._by_kind[loss.origin, loss.cause, loss.detail] += loss.count
+        if len(self._by_kind) > _KINDS_COUNTED:
+            self._by_kind = Counter(dict(self._by_kind.most_common(_KINDS_COUNTED // 2)))
+
+    def add_page(self, page: Page, missing: Missing) -> None:
+        before = self._forget(page)
+        # Where two URLs redirect to one that fails, two pages are lost.
+        if before and missing.requested_url in (None, before.requested_url):
+            self._count(before, -1)
+        self._count(missing, 1)
+        self.missing[page] = missing
+        self._missing_at[page.url] += 1
+        if len(self.missing) > PAGES_REMEMBERED:
+            self._forget(next(iter(self.missing)))
+
+    def count_as_denied(self, page: Page) -> None:
+        """Its 401, 402 or 403 has turned out to be part of a ban."""
+        if missing := self.missing.get(page):
+            self.add_page(page, missing._replace(cause="denied"))
+
+    def recover(self, page: Page) -> Missing | None:
+        """The page has come. Returns how it was lost, if it was."""
+        missing = self._forget(page)
+        if missing:
+            self._count(missing, -1)
+        return missing
+
+    def is_any_missing_at(self, url: str) -> bool:
+        return url in self._missing_at
 
     def so_far(self) -> tuple[dict[str, int], tuple[Loss, ...]]:
         """The numbers by cause, and the largest losses."""
-        streaks = list(filter(self._is_a_loss, self._turned_away.values()))
-        missed = self._missed + Counter(denied=sum(streak.count for streak in streaks))
-        return dict(missed), tuple(_largest([*self._largest.values(), *streaks], ORIGINS_KEPT))
+        # A Counter's `+` leaves out what has dropped to zero.
+        return dict(+self._by_cause), tuple(largest_losses(+self._by_kind, ORIGINS_KEPT))
 
-    @property
-    def has_unchecked(self) -> bool:
-        return bool(self._unchecked)
+    def _count(self, missing: Missing, step: int) -> None:
+        if missing.cause:
+            self.add(Loss(missing.origin, missing.cause, step, missing.detail))
+        if missing.recorded_as is not None and missing.run == self._run:
+            self.failed += step
 
-    async def compare_with_earlier_rules(self) -> None:
-        """One call at a time."""
-        skips, self._unchecked = self._unchecked, []
-
-        def were_allowed(store: Store) -> list[Skip]:
-            return [skip for skip in skips if self._was_allowed(store, skip)]
-
-        newly: list[Skip] = await self._store.ask(were_allowed, []) if skips else []
-        for skip in newly:
-            decision, line = skip.decision, _line(skip.decision)
-            self.add(Loss(skip.origin, "newly_forbidden", 1, line))
-            if self._warned.is_new(skip.origin, decision.version):
-                logger.warning(
-                    "%s has changed, and forbids pages that it allowed before, such as <%s> by %s. "
-                    "`scrapy-rfc9309 history %s` shows the change.",
-                    *(decision.robots_url, printable(decision.url), line, skip.origin),
-                )
-
-    def _was_allowed(self, store: Store, skip: Skip) -> bool:
-        key = skip.origin, skip.crawler, skip.decision.version
-        if key not in self._earlier:
-            if len(self._earlier) > _REMEMBERED:
-                self._earlier.clear()
-            self._earlier[key] = self._other_earlier_file(store, *key)
-        if (robots := self._earlier[key]) is None:
-            return False
-        question = skip.decision.url, skip.decision.agent, self._config.fallback_agents
-        refused = refusal(robots.permissions(*question), self._config.purpose)
-        return robots.check(*question).allowed and refused is None
-
-    def _other_earlier_file(
-        self, store: Store, origin: str, crawler: str, version: str | None
-    ) -> RobotsTxt | None:
-        """The one in force back then or, for an origin that is newer, its first."""
-        good = [fetch for fetch in store.versions(origin, crawler) if fetch.good]
-        then = [fetch for fetch in good if fetch.at <= self.compared_with][-1:] or good[:1]
-        if not then or then[0].version == version:
-            return None
-        body = store.body(origin, then[0].version) if then[0].version else b""
-        return None if body is None else RobotsTxt.parse(body)
-
-
-def _is_by_robots_txt(skip: Skip) -> bool:
-    decision = skip.decision
-    if decision.refusal is not None:
-        return skip.cause == "usage" and decision.refusal.line is not None
-    return skip.cause in ("disallowed", "discarded") and decision.verdict is not None
-
-
-def _line(decision: Decision) -> str:
-    if decision.refusal is not None:
-        return statement_grounds(decision.refusal)
-    assert decision.verdict is not None
-    return deciding_line(decision.verdict)
-
-
-def _largest(losses: list[Loss], count: int) -> list[Loss]:
-    return heapq.nlargest(count, losses, key=lambda loss: loss.count)
+    def _forget(self, page: Page) -> Missing | None:
+        missing = self.missing.pop(page, None)
+        if missing:
+            self._missing_at[page.url] -= 1
+            if not self._missing_at[page.url]:
+                del self._missing_at[page.url]
+        return missing

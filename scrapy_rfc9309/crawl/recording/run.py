@@ -10,41 +10,47 @@ from secrets import token_hex
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.http import Response
 
 from scrapy_rfc9309.crawl.concurrency import sleep, spawn
-from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.gate.agents import default_agent
 from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
-from scrapy_rfc9309.crawl.recording.losses import Losses
+from scrapy_rfc9309.crawl.recording.job import JobFile, Part
+from scrapy_rfc9309.crawl.recording.losses import Losses, Missing, Page
+from scrapy_rfc9309.crawl.recording.newly_forbidden import NewlyForbidden
 from scrapy_rfc9309.crawl.recording.status import longest_queues
-from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Skip
-from scrapy_rfc9309.origins.urls import origin_of
+from scrapy_rfc9309.origins.wording import failure
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss, Run, WorkerRun, pid_space, run_faults, runs_in
 
 logger = logging.getLogger("scrapy_rfc9309")
+
+_ORIGINS_COUNTED = 2000
 
 
 class RunRecorder:
     def __init__(self, crawler: Crawler, config: Config, store: StoreLink) -> None:
         self.id = token_hex(8)
         self._crawler, self._store, self._is_dry_run = crawler, store, config.dry_run
-        self._losses = Losses(config, store)
+        self.losses = Losses(self.id)
+        self._newly_forbidden = NewlyForbidden(config, store, self.losses)
+        job_dir = crawler.settings.get("JOBDIR")
+        self._job = JobFile(job_dir) if job_dir else None
+        self.served_in_earlier_part: set[str] = set()  # origins
+        self._pages = 0
+        self._pages_by_origin: Counter[str] = Counter()
         self._skips: Counter[str] = Counter()
         self._run: WorkerRun | None = None
         self._is_comparing = False
         self._rates: dict[str, float] = {}
-        self._serving: tuple[str, ...] = ()  # the last page's origin, if that was served
 
     async def open(self, queue: str) -> None:
         """`queue` names the one that is shared with other workers, if any is."""
         crawler, spider, now = self._crawler, self._crawler.spider, time.time()
         assert spider
-        self._run = run = WorkerRun(
+        run = WorkerRun(
             id=self.id,
             spider=spider.name,
             crawler=product_token(default_agent(crawler.settings, spider)),
@@ -56,38 +62,77 @@ class RunRecorder:
             started=now,
             at=now,
         )
+        if self._job:
+            run = self._resuming(run, self._job)
+        self._run = run = self._as_of_now(run)
         self._store.add_run(run)
-        stored: list[WorkerRun] = await self._store.ask(lambda store: store.runs(), [])
-        alike = [one for one in stored if _kind(one) == _kind(run) and one.id != run.id]
-        runs = runs_in([*alike, run], now)
-        ours = next(index for index, one in enumerate(runs) if run.id in one.ids)
-        self._losses.compared_with = runs[ours - 1].last.at if ours else runs[ours].started
+        if self._job:
+            self._job.write(Part(run, self.losses.missing))
+        runs = await self._runs_with(run)
+        ours = next(index for index, one in enumerate(runs) if run in one.workers)
+        previous_end = runs[ours - 1].last.at if ours else runs[ours].started
+        self._newly_forbidden.compared_with = previous_end
         for older in runs[: max(ours - 1, 0)]:
             for worker in older.workers:
                 self._store.add_run(replace(worker, superseded=True))
 
-    def note_skip(self, skip: Skip) -> None:
+    def _resuming(self, run: WorkerRun, job: JobFile) -> WorkerRun:
+        """Take over the losses of the part that used JOBDIR last, which include those before."""
+        try:
+            part = job.read()
+        except ValueError as error:
+            logger.warning("%s, so this job counts as one that was killed.", error)
+            return replace(run, follows_kill=True)
+        if part is None or part.run.spider != run.spider:
+            return run
+        before = part.run
+        missed, largest = dict(before.missed), list(before.losses)
+        if before.close_reason == "finished":  # a new rule fails the check of one whole crawl
+            missed.pop("newly_forbidden", None)
+            largest = [loss for loss in largest if loss.cause in missed]
+        self.served_in_earlier_part = set(before.origins)
+        self.losses.take_over(missed, largest, part.missing)
+        return replace(
+            run,
+            earlier_parts=before.earlier_parts | {before.id: before.pages or 0},
+            follows_kill=before.follows_kill or before.close_reason is None,
+        )
+
+    async def _runs_with(self, worker: WorkerRun) -> list[Run]:
+        """The latest runs of this spider and crawler, with this worker in one of them."""
+        stored: list[WorkerRun] = await self._store.ask(lambda store: store.runs(), [])
+        alike = [one for one in stored if _kind(one) == _kind(worker) and one.id != worker.id]
+        return runs_in([*alike, worker], worker.at)
+
+    def note_page(self, origin: str | None) -> None:
+        self._pages += 1
+        if origin:
+            self._pages_by_origin[origin] += 1
+
+    def note_skip(self, skip: Skip, request: Request) -> None:
         self._skips[skip.cause] += 1
-        self._losses.note_skip(skip)
+        decision = skip.decision
+        if skip.cause in ("unreachable", "refusing", "closed"):
+            detail = failure(decision) if skip.cause == "unreachable" else decision.answer or ""
+            missing = Missing(skip.origin, skip.cause, detail, skip.requested_url, self.id)
+            self.losses.add_page(Page.of(decision.url, request), missing)
+        else:
+            self._newly_forbidden.note_skip(skip)
 
     def note_unlisted(self, origin: str, count: int) -> None:
         """Requests that still waited at the close, and were too many to record one by one."""
         self._skips["closed"] += count
-        self._losses.add(Loss(origin, "closed", count))
+        self.losses.add(Loss(origin, "closed", count))
 
     def note_rate(self, origin: str, pages_a_second: float) -> None:
         if origin in self._rates or len(self._rates) < ORIGINS_KEPT:
             self._rates[origin] = pages_a_second
 
-    def note_response(self, response: Response, request: Request) -> None:
-        if response.status == 200 and request.url.startswith(self._serving):
-            return
-        if FETCH_KEY not in request.meta and (origin := origin_of(request.url)):
-            self._losses.note_answer(origin, reply := reply_of(response))
-            self._serving = (f"{origin}/",) if reply.kind == "served" else ()
-
     def tick(self) -> None:
-        if self._losses.has_unchecked and not self._is_comparing:
+        if len(self._pages_by_origin) > _ORIGINS_COUNTED:
+            busiest = self._pages_by_origin.most_common(_ORIGINS_COUNTED // 2)
+            self._pages_by_origin = Counter(dict(busiest))
+        if self._newly_forbidden.has_unchecked and not self._is_comparing:
             self._is_comparing = True
             spawn(self._compare())
 
@@ -101,17 +146,20 @@ class RunRecorder:
 
     async def _compare(self) -> None:
         try:
-            await self._losses.compare_with_earlier_rules()
+            await self._newly_forbidden.compare_with_earlier_rules()
         finally:
             self._is_comparing = False
 
     def _as_of_now(self, run: WorkerRun) -> WorkerRun:
-        stats, (missed, losses) = self._crawler.stats, self._losses.so_far()
+        stats, (missed, losses) = self._crawler.stats, self.losses.so_far()
         assert stats
         return replace(
             run,
             at=max(time.time(), run.started),
             requests=self._store.requests_counted,
+            pages=self._pages,
+            origins=dict(self._pages_by_origin.most_common(ORIGINS_KEPT)),
+            failed=self.losses.failed,
             items=stats.get_value("item_scraped_count", 0),
             skips=dict(self._skips),
             missed=missed,
@@ -125,11 +173,16 @@ class RunRecorder:
             return
         while self._is_comparing:
             await sleep(0.01)
-        await self._losses.compare_with_earlier_rules()
+        await self._newly_forbidden.compare_with_earlier_rules()
         unrecorded = max(left - self._skips["closed"], 0)
         run = replace(self._as_of_now(self._run), close_reason=str(reason), left=unrecorded)
         self._store.add_run(run)
-        if faults := run_faults(Run((run,), run.at)):
+        if self._job:
+            self._job.write(Part(run, self.losses.missing))
+        whole = Run((run,), run.at)
+        if run.queue:  # other workers may have got the pages, or may yet take what is left
+            whole = next(one for one in await self._runs_with(run) if run in one.workers)
+        if faults := run_faults(whole):
             logger.info(
                 "This run is incomplete:%s",
                 "".join(f"\n  {fault}" for fault in faults),

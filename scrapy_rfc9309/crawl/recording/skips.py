@@ -47,6 +47,12 @@ def rule_of(decision: Decision, cause: Cause | None = None) -> str:
     return f"{origin}: {site_grounds(decision.site)}" if decision.site else origin
 
 
+def requested_url_of(request: Request) -> str | None:
+    """The URL whose redirects led to the request."""
+    first = next(iter(request.meta.get("redirect_urls", ())), None)
+    return first and without_credentials(first)
+
+
 class Skips:
     def __init__(self, engine: Engine, config: Config, store: StoreLink, run: RunRecorder) -> None:
         self._run, self._purpose = run, ", ".join(config.purpose)
@@ -69,7 +75,7 @@ class Skips:
         skip = self._skip(request, decision, cause)
         if requested_url:
             skip = replace(skip, requested_url=without_credentials(requested_url))
-        self._run.note_skip(skip)
+        self._run.note_skip(skip, request)
         self._write(request, skip, level)
         crawler.signals.send_catch_log(
             request_skipped, request=request, decision=decision, cause=cause, spider=crawler.spider
@@ -93,16 +99,39 @@ class Skips:
         record = replace(skip, dropped_anyway=dropped_anyway)
         self._write(request, record, logging.DEBUG)
 
+    def add_failure(self, request: Request, decision: Decision, tries: int) -> None:
+        """It is no skip, so only the store hears of it. Scrapy has logged it already."""
+        self._store.add_skip(replace(self._skip(request, decision, "failed"), tries=tries))
+
+    def withdraw_failure(self, decision: Decision, requested_url: str | None) -> None:
+        """The page has come after all. This record replaces that of its failure."""
+        self._store.add_skip(
+            Skip(
+                decision,
+                "recovered",
+                time.time(),
+                self._spider_name(),
+                requested_url=requested_url,
+                run=self._run.id,
+            )
+        )
+
+    def _spider_name(self) -> str:
+        spider = self._engine.crawler.spider
+        assert spider
+        return spider.name
+
     def _skip(
         self, request: Request, decision: Decision, cause: Cause, dry_run_cause: Cause | None = None
     ) -> Skip:
-        spider = self._engine.crawler.spider
-        assert spider
-        first = next(iter(request.meta.get("redirect_urls", ())), None)
-        asked = first and without_credentials(first)
         is_about_use = decision.refusal is not None and "nofollow" not in (cause, dry_run_cause)
         return Skip(
-            *(decision, cause, time.time(), spider.name, referer_of(request), asked),
+            decision,
+            cause,
+            time.time(),
+            self._spider_name(),
+            referer=referer_of(request),
+            requested_url=requested_url_of(request),
             dry_run_cause=dry_run_cause,
             run=self._run.id,
             purpose=self._purpose if is_about_use else "",
