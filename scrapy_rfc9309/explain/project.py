@@ -111,6 +111,17 @@ class Project:
         return self.config.purpose if self._has_settings else ()
 
     @cached_property
+    def fetched_file(self) -> Path | None:
+        """RFC9309_FETCHED_FILE, if it is there. A crawl may have run in the project's folder."""
+        path = self.config.fetched_file if self._has_settings else None
+        if path is None:
+            return None
+        here = Path.cwd()
+        roots = [folder for folder in here.parents if (folder / "scrapy.cfg").exists()]
+        places = (folder / path for folder in (here, *roots[:1]))
+        return next((place for place in places if place.exists()), None)
+
+    @cached_property
     def _site_rules(self) -> "SiteRules | None":
         if not self._has_settings:
             return None
@@ -239,6 +250,14 @@ class Project:
             raise Problem("a memory:// store keeps nothing after a crawl; name one with --store")
         with closing(store):
             yield store
+
+    def refuse_doubtful_store(self) -> None:
+        if self.store_flag or not self.exists or self.config.store:
+            return
+        from scrapy_rfc9309.crawl.store.location import doubt_about_default
+
+        if doubt := doubt_about_default():
+            raise Problem(f"name the store with --store, or set RFC9309_STORE: {doubt}")
 
     def _store_url(self, create: bool) -> str:
         if flag := self.store_flag:

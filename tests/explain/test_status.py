@@ -1,6 +1,7 @@
 """`status`, `site` and `skipped --last-run`, and what `why` and `report` say of the same things."""
 
 import time
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from scrapy_rfc9309.origins.site_orders import SiteOrder, SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.wording import iso_time
 from scrapy_rfc9309.runs import Loss, Waiting
+from scrapy_rfc9309.stores import open_store
 from tests.explain.helpers import RULES, Past, make_project
 
 SHOP, NEWS = "https://shop.example", "https://news.example"
@@ -40,6 +42,9 @@ def test_a_fleet_adds_up_and_its_shared_queue_counts_once(cli, store_url):
         ({"skips": {"disallowed": 5, "blocked": 1}}, None),
         ({"reason": "no more pages"}, None),
         ({"reason": "shutdown", "queue": "q"}, None),
+        ({"pages": 3}, None),
+        ({"pages": 0}, "It got no page at all"),
+        ({"pages": 0, "earlier_parts": {"before": 3}}, None),
         ({"reason": None}, "Worker w:1 was killed"),
         ({"reason": "closespider_timeout", "left": 7}, "with 7 requests still queued"),
         ({"reason": "shutdown", "queue": "q", "left": 7}, "with 7 requests still queued"),
@@ -53,6 +58,100 @@ def test_an_incomplete_run_fails_the_check_and_says_why(stored, past, run, fault
     past.ran("w", 600, 60, **run)
     result = stored("status", "--fail-if-incomplete")
     assert (result.status, (fault or "shop  complete") in result.out) == (bool(fault), True)
+
+
+def test_some_losses_can_be_tolerated_but_none_that_cannot_be_counted(stored, past):
+    past.ran("w", 600, 60, pages=98, missed={"failed": 2})
+    passes = {"2%": 0, " 1.9 %": 1, "2": 0, "1": 1}
+    assert {n: stored("status", "--tolerate", n).status for n in passes} == passes
+    [run] = stored("status", "--tolerate", "2", "--json").json
+    assert (run["complete"], run["passes"]) == (False, True)
+    for mistake in ("0.5", "101%"):
+        assert "give a number of pages" in stored("status", "--tolerate", mistake).complaint
+    past.ran("x", 50, 40, "closespider_timeout", pages=98, left=1)
+    assert stored("status", "--tolerate", "100%").status == 1
+
+
+def test_a_run_that_is_too_old_fails_the_check(stored, past):
+    past.ran("w", 9 * HOUR, 3 * HOUR, pages=1)
+    old = stored("status", "--fail-if-incomplete", "--since", "2h")
+    assert (old.status, "too old" in old.out) == (1, True)
+    assert stored("status", "--since", "4h").status == 0
+
+
+def test_several_spiders_take_a_row_each_and_only_trouble_takes_more(stored, past):
+    for number in range(29):
+        past.ran(f"w{number}", 600, 60, spider=f"spider{number}", pages=5)
+    lost = {"missed": {"failed": 2}, "losses": (Loss(NEWS, "failed", 2, "HTTP 500"),)}
+    past.ran("bad", 600, 60, spider="news", pages=1200, items=7, failed=2, **lost)
+    lines = stored("status").out.splitlines()
+    assert lines[1].split()[:2] + lines[1].split()[-4:] == [
+        "news",
+        "incomplete",
+        "1,200",
+        "7",
+        "0",
+        "2",
+    ]
+    assert lines[31:] == ["", "news", "  2 pages failed", f"         2  {NEWS}  HTTP 500"]
+
+
+def test_the_rates_that_workers_found_add_up(stored, past):
+    past.ran("replaced", 600, 400, rates={SHOP: 9.0})
+    past.ran("a", 590, 60, rates={SHOP: 1.5, NEWS: 1 / 3})
+    past.ran("b", 300, 60, rates={SHOP: 2.5})
+    out = stored("status").out
+    assert f"{SHOP} accepts about 4 pages a second" in out
+    assert f"{NEWS} accepts about 20 pages a minute" in out
+
+
+def test_the_waiting_table_keeps_a_paused_origin_and_says_what_it_leaves_out(stored, past):
+    paced = [Waiting(f"https://{n}.example", "paced", 50, gap=1) for n in range(11)]
+    past.ran("w", 60, -60, None, waiting=(*paced, Waiting(SHOP, "paused: HTTP 429", 1)))
+    out = stored("status").out
+    assert (SHOP in out, out.splitlines()[-1]) == (
+        True,
+        "100 more requests waiting for other origins",
+    )
+
+
+def test_clearing_a_site_lifts_its_pause(stored, past):
+    ahead, end = past.now + 30, past.now + HOUR
+    pauses = {
+        origin: Pause(origin, "paused", "HTTP 429", past.now, ahead, end, asked_until=end)
+        for origin in (SHOP, NEWS)
+    }
+    past.write(pauses=pauses)
+    assert f"Lifted {SHOP}" in stored("site", "clear", "SHOP.example").out
+    with closing(open_store(past.url)) as store:
+        lifted, other = store.pause(SHOP), store.pause(NEWS)
+    assert (lifted.state, lifted.until, lifted.asked_until, lifted.is_lifted) == (
+        "over",
+        0,
+        0,
+        True,
+    )
+    assert other == pauses[NEWS]
+    assert "no pause" in stored("site", "clear", SHOP).complaint
+
+
+@pytest.mark.parametrize("doubt", ["deploys", "two stores"])
+def test_a_default_store_that_is_in_doubt_is_not_used(cli, tmp_path, doubt):
+    make_project(tmp_path)
+    config = (tmp_path / "scrapy.cfg").read_text() + "[deploy]\n#url = http://localhost:6800/\n"
+    (tmp_path / "scrapy.cfg").write_text(config)
+    own = str(tmp_path / ".scrapy/rfc9309.sqlite3")
+    assert own in cli("site", "delay", "shop.example", "1").out
+    if doubt == "deploys":
+        (tmp_path / "scrapy.cfg").write_text(config + "[deploy:live]\nurl = http://jobs.example/\n")
+    else:
+        users = tmp_path / "user-data/scrapy-rfc9309/rfc9309.sqlite3"
+        users.parent.mkdir(parents=True)
+        Past(f"sqlite:///{users}").ran("job", 9)
+    for words in (["site", "block", "shop.example"], ["status"]):
+        assert "--store" in cli(*words).complaint
+    listed = cli("site", "list", "--store", own).out
+    assert ("blocked" in listed, f"{own}, with 0 running workers" in listed) == (False, True)
 
 
 def test_a_check_that_matches_nothing_fails(stored, past):
@@ -77,6 +176,7 @@ def test_the_latest_runs_skips_are_told_from_older_ones(stored, past):
     assert "older than" not in stored("why", f"{SHOP}/private/new").out
 
 
+@pytest.mark.slow
 def test_site_rules_add_up_and_are_cleared(cli, store_url, tmp_path):
     sites = {"shop.example": {"obey": False, "delay": 9}, "news.example": {"block": True}}
     make_project(tmp_path, RFC9309_STORE=store_url, RFC9309_SITES=sites)

@@ -1,6 +1,7 @@
 """Where a crawl's store is, and opening it."""
 
 import logging
+from configparser import ConfigParser
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -18,12 +19,38 @@ _FILE_NAME = "rfc9309.sqlite3"
 def default_store_path(*, create: bool = False) -> Path:
     """In the project's data folder or, without one, in the user's. `create` makes the folder."""
     try:
-        folder = _project_data_folder() or user_data_path("scrapy-rfc9309", appauthor=False)
+        folder = _project_data_folder() or _user_data_folder()
         if create:
             folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError) as error:  # RuntimeError: the user has no home
         raise StoreError(f"there is no folder for the store: {error}") from error
     return folder / _FILE_NAME
+
+
+def doubt_about_default() -> str | None:
+    """Why the project's crawls may use another default store than a command in its folder.
+
+    Under scrapyd a job has no project folder, so its default is in the user's data folder.
+    """
+    scrapy_cfg = closest_scrapy_cfg()
+    if not scrapy_cfg:
+        return None
+    here, users = default_store_path(), _user_data_folder() / _FILE_NAME
+    if users != here and users.exists():
+        return f"crawls from this folder use {here}, and scrapyd's jobs and scripts use {users}"
+    config = ConfigParser()
+    config.read(scrapy_cfg)
+    for name in config.sections():
+        if name.partition(":")[0] == "deploy" and config.has_option(name, "url"):
+            return (
+                f"crawls from this folder use {here}, but scrapy.cfg deploys to scrapyd, whose "
+                "jobs use another (their logs name it)"
+            )
+    return None
+
+
+def _user_data_folder() -> Path:
+    return user_data_path("scrapy-rfc9309", appauthor=False)
 
 
 def _project_data_folder() -> Path | None:

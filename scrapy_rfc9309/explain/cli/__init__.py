@@ -15,6 +15,7 @@ from scrapy_rfc9309.explain.cli import (
     lint,
     refresh,
     report,
+    runs,
     serve,
     site,
     skipped,
@@ -24,7 +25,7 @@ from scrapy_rfc9309.explain.cli import (
 from scrapy_rfc9309.explain.errors import Problem, one_line
 
 _NAME = "scrapy-rfc9309"
-_COMMANDS = check, history, key, lint, refresh, report, serve, site, skipped, status, why
+_COMMANDS = check, history, key, lint, refresh, report, runs, serve, site, skipped, status, why
 
 
 @click.group(
@@ -34,7 +35,7 @@ _COMMANDS = check, history, key, lint, refresh, report, serve, site, skipped, st
 )
 @click.version_option(package_name=_NAME)
 def cli() -> None:
-    """Find out what robots.txt allows, and why a crawl skipped a URL.
+    """Find out what robots.txt allows, and why a page is missing from a crawl.
 
     Inside a Scrapy project, the agent and the store come from the project's settings.
     """

@@ -5,10 +5,11 @@ from typing import Any
 
 from scrapy_rfc9309.explain.report.reading import Notes
 from scrapy_rfc9309.explain.report.standing import Standing
+from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.urls import robots_url
-from scrapy_rfc9309.origins.wording import iso_time
+from scrapy_rfc9309.origins.wording import iso_time, skip_row
 from scrapy_rfc9309.runs import Waiting
 
 Json = dict[str, Any]
@@ -16,6 +17,11 @@ Json = dict[str, Any]
 
 def time_or_none(timestamp: float | None) -> str | None:
     return None if timestamp is None else iso_time(timestamp)
+
+
+def record_row(skip: Skip) -> Json:
+    """Of a skip, a failure or a dry run's record."""
+    return {**skip_row(skip), "tries": skip.tries or None}
 
 
 def waiting_row(waiting: Waiting, now: float) -> Json:

@@ -14,6 +14,7 @@ import click
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import json_option, time_option, with_project
+from scrapy_rfc9309.explain.cli.rows import record_row
 from scrapy_rfc9309.explain.cli.status import no_run
 from scrapy_rfc9309.explain.cli.terminal import say
 from scrapy_rfc9309.explain.errors import Problem
@@ -22,23 +23,29 @@ from scrapy_rfc9309.explain.report import words
 from scrapy_rfc9309.explain.report.status import runs_of
 from scrapy_rfc9309.explain.report.tallies import Tallies, Tally, forbidding_verdict
 from scrapy_rfc9309.origins.decision import Cause, Skip
-from scrapy_rfc9309.origins.wording import printable, skip_row
+from scrapy_rfc9309.origins.wording import printable
 from scrapy_rfc9309.stores.changes import pages
 from scrapy_rfc9309.stores.protocol import Store
 from scrapy_rfc9309.stores.skip_kinds import SkipKind, skip_kinds, skip_urls
+
+_NO_SKIPS = {"dry_run": "dry-run record", "failed": "failure"}  # listed only when asked for
+_CAUSES = [cause for cause in get_args(Cause) if cause != "recovered"]
+_SKIPS = [cause for cause in _CAUSES if cause not in _NO_SKIPS]
 
 
 @click.command("skipped")
 @click.option("--origin", metavar="ORIGIN", help="Only this origin, or both origins of a host.")
 @click.option(
     "--cause",
-    type=click.Choice(get_args(Cause)),
-    help="Only this cause. The records of dry runs are listed only when asked for.",
+    "causes",
+    type=click.Choice(_CAUSES),
+    multiple=True,
+    help="Only this cause; it can be repeated. failed and dry_run are listed only when asked for.",
 )
 @click.option("--rule", metavar="TEXT", help="Only skips by a rule that contains this text.")
 @time_option(
     "--since",
-    help="From this time on, such as 2026-12-01 or '2026-12-01 18:00'.",
+    help="From this time on, such as 2h, 2026-12-01 or '2026-12-01 18:00'.",
 )
 @click.option(
     "--limit",
@@ -53,7 +60,7 @@ from scrapy_rfc9309.stores.skip_kinds import SkipKind, skip_kinds, skip_urls
 @json_option
 def command(
     origin: str | None,
-    cause: str | None,
+    causes: tuple[str, ...],
     rule: str | None,
     since: float | None,
     limit: int | None,
@@ -68,7 +75,7 @@ def command(
         raise Problem("--limit counts origins, and --urls prints every URL: use --origin or `head`")
     origins = [None] if origin is None else inputs.origins_of(origin)
     with project.store() as store:
-        is_wanted = _filter(store, project.spider, cause, rule, last_run)
+        is_wanted = _filter(store, project.spider, causes, rule, last_run)
         if urls or referers:
             found = (skip_urls(store, one, since or 0, is_wanted, referers) for one in origins)
             _print_urls(chain.from_iterable(found), as_json)
@@ -76,28 +83,33 @@ def command(
         by_origin = chain.from_iterable(skip_kinds(store, one, since or 0) for one in origins)
         limit = (0 if as_json else 20) if limit is None else limit
         listing = _listing(([*filter(is_wanted, kinds)] for kinds in by_origin), limit)
+        failed = sum(run.failed for run in runs_of(store, project.spider, time.time()))
 
     if as_json:
         terminal.print_json_list(
-            {"origin": t.latest.origin, "count": t.count, "latest": skip_row(t.latest)}
+            {"origin": t.latest.origin, "count": t.count, "latest": record_row(t.latest)}
             for kinds in listing.largest
             for t in _tallies(kinds)
         )
     else:
-        _print_listing(listing, "dry-run record" if cause == "dry_run" else "skip")
+        nouns = {_NO_SKIPS.get(cause, "skip") for cause in causes or _SKIPS}
+        _print_listing(listing, nouns.pop() if len(nouns) == 1 else "record")
+        if failed and not causes:
+            say(f"{words.counted(failed, 'page')} failed in the latest runs: see --cause failed.")
 
 
 def _filter(
-    store: Store, spider: str | None, cause: str | None, rule: str | None, last_run: bool
+    store: Store, spider: str | None, causes: tuple[str, ...], rule: str | None, last_run: bool
 ) -> Callable[[SkipKind], bool]:
-    runs = runs_of(store, spider, time.time(), dry_runs=cause == "dry_run") if last_run else []
+    of_dry_runs = causes == ("dry_run",)
+    runs = runs_of(store, spider, time.time(), dry_runs=of_dry_runs) if last_run else []
     if last_run and not runs:
         raise Problem(no_run(store, spider))
     ids = {one for run in runs for one in run.ids}
 
     def is_wanted(kind: SkipKind) -> bool:
         return (
-            (kind.field("cause") == cause if cause else kind.field("cause") != "dry_run")
+            kind.field("cause") in (causes or _SKIPS)
             and (spider is None or kind.field("spider") == spider)
             and (not last_run or kind.field("run") in ids)
             and (not rule or rule.lower() in _rule_text(kind.latest).lower())

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 
 import click
 from rich.console import Console
@@ -71,11 +72,12 @@ def table(
     rows: Sequence[Sequence[Part]],
     numbers: int = 0,
     optional: Sequence[str] = (),
+    remarks: Sequence[str] = (),
 ) -> None:
     """Print a table, whose last `numbers` columns hold numbers. No cell is ever cut or folded.
 
     In a terminal that is too narrow, a long first cell gets a line of its own.
-    An `optional` column is left out if it is empty.
+    An `optional` column is left out if it is empty. Each of `remarks` follows its row.
     """
     lines = [[(header, "dim") for header in headers], *([*map(_pair, row)] for row in rows)]
     columns = [
@@ -85,7 +87,7 @@ def table(
     widths = [max(len(text) for text, _ in column) for column in columns]
     too_wide = console.is_terminal and sum(widths) + 2 * (len(widths) - 1) > console.width
     stacked = too_wide and widths[0] > _SHORT_CELL
-    for line in lines:
+    for line, remark in zip_longest(lines, ["", *remarks]):
         cells: list[Part] = []
         for index, ((text, style), width) in enumerate(zip(line, widths, strict=True)):
             if index >= len(widths) - numbers:
@@ -93,6 +95,8 @@ def table(
             elif index < len(widths) - 1 and (index or not stacked):
                 text = text.ljust(width)
             cells.append((f"  {text}" if index else text, style))
+        if remark:
+            cells.append(f"  {remark}")
         if stacked:
             say(cells.pop(0))
         say(*cells)

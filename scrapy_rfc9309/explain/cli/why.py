@@ -8,16 +8,17 @@ import click
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.cli import terminal
 from scrapy_rfc9309.explain.cli.options import AGENT_DEFAULT, json_option, time_option, with_project
-from scrapy_rfc9309.explain.cli.rows import Json, notes_row, standing_row, waiting_row
+from scrapy_rfc9309.explain.cli.rows import Json, notes_row, record_row, standing_row, waiting_row
 from scrapy_rfc9309.explain.cli.targets import read_targets, whole_lines_option
 from scrapy_rfc9309.explain.cli.terminal import STYLES, say
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.accounts import Account, accounts, closing_remarks
 from scrapy_rfc9309.explain.report.explanation import Excerpt, Explainer, Explanation, Recorded
+from scrapy_rfc9309.explain.report.fetched_file import Sent
 from scrapy_rfc9309.explain.report.tallies import FETCHED_CAUSES
 from scrapy_rfc9309.explain.report.words import counted, in_letters, sentence
-from scrapy_rfc9309.origins.wording import decision_row, iso_time, skip_row
+from scrapy_rfc9309.origins.wording import decision_row, iso_time
 
 
 @click.command("why")
@@ -39,7 +40,7 @@ def command(
     project: Project,
     as_json: bool,
 ) -> int:
-    """Say why a crawl skipped URLs.
+    """Say why a crawl skipped URLs, or how they failed.
 
     Reads the store, and fetches nothing. - reads one URL a line from standard input.
     """
@@ -49,8 +50,8 @@ def command(
     targets = read_targets(urls, _checked, project, whole_lines)
     with project.store() as store:
         explainer = Explainer(project, store, now, agent, at)
-        found = [explainer.explain(target) for target in targets]
-    unknown = [one.unknown for one in found if one.unknown]
+        found = explainer.explain_all(list(targets))
+    unknown = [one.unknown for one in found if one.unknown and not one.sent]
     if unknown and not several:
         raise Problem(unknown[0])
 
@@ -66,7 +67,13 @@ def command(
         raise Problem(
             f"the store cannot answer for {len(unknown):,} of {counted(len(found), 'URL')}"
         )
-    return 0 if all(one.stored and one.stored.decision.allowed for one in found) else 1
+    return 0 if all(map(_is_fine, found)) else 1
+
+
+def _is_fine(found: Explanation) -> bool:
+    if found.stored:
+        return found.stored.decision.allowed
+    return not (found.skips or found.dry_runs)
 
 
 def _checked(typed: str) -> str:
@@ -88,18 +95,30 @@ def _json(found: Explanation, at: float | None) -> Json:
         | {"permissions": asdict(stored.permissions)},
         "origin": standing_row(standing) if standing and standing.record else None,
         "unknown": found.unknown,
+        "last_request": found.sent and _sent_json(found.sent),
         "waiting": [
             {"spider": run.spider, **waiting_row(one, run.now)} for run, one in found.waiting
         ],
     }
 
 
+def _sent_json(sent: Sent) -> Json:
+    return {
+        "requested_at": iso_time(sent.at),
+        "spider": sent.spider,
+        "page_status": sent.status,
+        "user_agent": sent.user_agent,
+        "proxy": sent.proxy,
+        "count": sent.count,
+    }
+
+
 def _skip_json(one: Recorded) -> Json:
     cause = one.skip.cause
     return {
-        **skip_row(one.skip),
+        **record_row(one.skip),
         **_lines(one.excerpt),
-        "fetched": None if cause == "dry_run" else cause in FETCHED_CAUSES,
+        "fetched": None if cause in ("dry_run", "failed") else cause in FETCHED_CAUSES,
         "newest": one.newest and decision_row(one.newest.decision),
         "decides_otherwise": one.decides_otherwise,
         "older_than_latest_run": one.later_run is not None,

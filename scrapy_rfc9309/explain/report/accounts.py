@@ -14,6 +14,7 @@ from scrapy_rfc9309.explain.report.explanation import (
     deciding_line,
     group_line,
 )
+from scrapy_rfc9309.explain.report.fetched_file import Sent
 from scrapy_rfc9309.explain.report.reading import Answer
 from scrapy_rfc9309.explain.report.status import waiting_in_words
 from scrapy_rfc9309.explain.report.tallies import FETCHED_CAUSES
@@ -24,6 +25,7 @@ from scrapy_rfc9309.origins.wording import (
     dry_run_fate,
     grounds,
     heading,
+    quoted,
     site_grounds,
     statement_grounds,
     verdict_grounds,
@@ -69,7 +71,33 @@ def accounts(explainer: Explainer, found: Explanation) -> Iterator[Account]:
 
 
 def closing_remarks(found: Explanation) -> list[str]:
-    """What holds for the whole origin now."""
+    """When the URL was fetched, and what holds for the whole origin now."""
+    remarks = [_of_recovery(skip) for skip in found.recovered]
+    if found.sent:
+        remarks.append(_of_request(found.sent))
+    return remarks + _of_origin(found)
+
+
+def _of_recovery(skip: Skip) -> str:
+    return (
+        f"It failed at first ({skip.decision.answer}), but the spider {skip.spider} got an answer "
+        f"later in that run, at {words.local_time(skip.at)}."
+    )
+
+
+def _of_request(sent: Sent) -> str:
+    when = words.local_time(sent.at, "%Y-%m-%d %H:%M:%S %Z")
+    facts = [f"{'Fetched' if sent.status else 'Requested'} at {when} by the spider {sent.spider}"]
+    if sent.user_agent:
+        facts.append(f"as {quoted(sent.user_agent)}")
+    if sent.proxy:
+        facts.append(f"through {sent.proxy}")
+    answer = f": HTTP {sent.status}" if sent.status else ""
+    latest = f"the latest of {sent.count:,} requests" if sent.count > 1 else "the only request"
+    return f"{', '.join(facts)}{answer}. That is {latest} for it in RFC9309_FETCHED_FILE."
+
+
+def _of_origin(found: Explanation) -> list[str]:
     standing = found.standing
     if standing is None:
         return _of_the_past(found, found.stored) if found.stored else []
@@ -94,7 +122,7 @@ def _of_the_past(found: Explanation, stored: Answer) -> list[str]:
         remarks.append(
             f"Today {site_grounds(found.undated_site)}. The store does not know if it did then."
         )
-    if stored.decision.allowed:
+    if stored.decision.allowed and not found.sent:
         remarks.append(
             '"Allowed" does not mean "fetched". RFC9309_FETCHED_FILE lists what a crawl requested.'
         )
@@ -109,11 +137,13 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
         facts.append(("Led to", words.in_letters(decision.url)))
     if skip.referer:
         facts.append(("Found on", words.in_letters(skip.referer)))
+    if skip.tries:
+        facts.append(("Tries", f"{skip.tries:,}"))
     if skip.purpose:
         facts.append(("Purpose", skip.purpose))
     if skip.cause in _FETCHED:
         facts.append(("Fetched", _FETCHED[skip.cause]))
-    remarks = _redirect(recorded.fetch)
+    remarks = [] if skip.cause == "failed" else _redirect(recorded.fetch)
     if (deciding_line(decision) or group_line(decision)) and not recorded.excerpt:
         remarks.append("That version of the file is no longer kept.")
     verdict = decision.verdict
@@ -143,6 +173,8 @@ def _heading(skip: Skip) -> tuple[str, str, str]:
     what = heading(skip)
     if skip.cause in FETCHED_CAUSES:
         return what, "", "disallowed"
+    if skip.cause == "failed":
+        return what, ": it was requested, and no usable answer came", "disallowed"
     if skip.cause != "dry_run":
         return "Skipped", f": {what}", "disallowed"
     if skip.decision.allowed:

@@ -1,5 +1,6 @@
 """What the store knows of one URL: its skips, or else what the stored copy would decide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -9,6 +10,7 @@ from w3lib.url import safe_url_string
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.agents import Agent
 from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report.fetched_file import Sent, latest_requests
 from scrapy_rfc9309.explain.report.reading import Answer, Reading, overrules, stored_file
 from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
 from scrapy_rfc9309.explain.report.status import runs_of, waiting_in_words
@@ -55,6 +57,8 @@ class Explanation:
     unknown: str | None = None  # why there is nothing to say
     waiting: list[tuple[Run, Waiting]] = field(default_factory=list)  # for its origin, now
     undated_site: SiteRule | None = None  # today's rule, if the store does not know that of then
+    recovered: list[Skip] = field(default_factory=list)  # failures that their runs made good
+    sent: Sent | None = None  # by RFC9309_FETCHED_FILE
 
 
 @dataclass(frozen=True)
@@ -78,11 +82,21 @@ class Explainer:
         return StoredSites(self.store, self.project.spider, self.at)
 
     def explain(self, typed: str) -> Explanation:
+        return self.explain_all([typed])[0]
+
+    def explain_all(self, typed: Sequence[str]) -> list[Explanation]:
+        found = [self._by_store(one) for one in typed]
+        if (path := self.project.fetched_file) is None:
+            return found
+        sent = latest_requests(path, [one.url for one in found], self.project.spider)
+        return [replace(one, sent=sent.get(one.url)) for one in found]
+
+    def _by_store(self, typed: str) -> Explanation:
         # Escaped once more, as a Request has it.
         forms = [self._look_up(safe_url_string(url)) for url in inputs.urls_of(typed)]
         url, skips, records = max(forms, key=lambda form: _knowledge(*form[1:]))
         origin = inputs.origin_in(url)
-        real = [skip for skip in skips if skip.cause != "dry_run"]
+        real = [skip for skip in skips if skip.cause not in ("dry_run", "recovered")]
         here = (skip.decision.agent for skip in skips if skip.origin == origin)
         wanted = self.agent or next(here, None)
         record = self.project.record_among(records, wanted)
@@ -116,6 +130,7 @@ class Explainer:
             standing=standing_of(reading, self.store, crawler, self.now) if known else None,
             other_crawlers=[other.crawler for other in records if other is not record],
             waiting=waiting,
+            recovered=[skip for skip in skips if skip.cause == "recovered"],
         )
 
     def _look_up(self, url: str) -> tuple[str, list[Skip], list[Record]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
 from scrapy_rfc9309.origins.pause import Pause
-from scrapy_rfc9309.origins.record import HOUR
+from scrapy_rfc9309.origins.record import HOUR, MINUTE
 from scrapy_rfc9309.origins.wording import duration
 from scrapy_rfc9309.runs import Run, Waiting, latest_runs, run_faults
 from scrapy_rfc9309.stores.protocol import Store
@@ -52,17 +52,31 @@ class Status:
 
     @property
     def counts(self) -> str:
-        workers, skips = self.run.workers, self.run.skips
+        run, skips = self.run, self.run.skips
         causes = ", ".join(f"{count:,} {cause}" for cause, count in skips.most_common())
-        return (
-            f"{counted(sum(worker.requests for worker in workers), 'request')} sent, "
-            f"{counted(sum(worker.items for worker in workers), 'item')}, "
-            f"{counted(skips.total(), 'skip')}{f' ({causes})' if causes else ''}"
-        )
+        counts = [f"{counted(run.requests, 'request')} sent"]
+        if run.pages is not None:
+            counts.append(counted(run.pages, "page"))
+        counts.append(counted(run.items, "item"))
+        counts.append(counted(skips.total(), "skip") + (f" ({causes})" if causes else ""))
+        if run.failed:
+            counts.append(counted(run.failed, "failure"))
+        return ", ".join(counts)
 
     @property
     def faults(self) -> list[str]:
         return run_faults(self.run)
+
+    @property
+    def headlines(self) -> list[str]:
+        """The faults, without the lines that give their origins."""
+        return [fault for fault in self.faults if not fault.startswith(" ")]
+
+    @property
+    def rates(self) -> list[str]:
+        """For the origins that refused a faster pace."""
+        rates = self.run.rates.items()
+        return [f"{origin} accepts about {rate_in_words(rate)}" for origin, rate in rates]
 
     @property
     def waiting(self) -> str | None:
@@ -72,7 +86,7 @@ class Status:
     def waiting_rows(self) -> Iterator[tuple[str, str, str, str, str]]:
         """The origin, why, until when, how long its queue will take, and how many wait."""
         now = self.run.now
-        for one in self.run.waiting[:ORIGINS_SHOWN]:
+        for one in self._waiting_shown():
             until, end = one.until, one.done_at(now)
             yield (
                 one.origin,
@@ -81,6 +95,26 @@ class Status:
                 "" if end is None else f"{duration(end - now)}, at {one.gap:g} s apart",
                 f"{one.count:,}",
             )
+
+    @property
+    def waiting_left_out(self) -> str | None:
+        rest = self.run.waiting_total - sum(one.count for one in self._waiting_shown())
+        is_cut = len(self.run.waiting) > ORIGINS_SHOWN
+        return f"{counted(rest, 'more request')} waiting for other origins" if is_cut else None
+
+    def _waiting_shown(self) -> list[Waiting]:
+        """Longest first. Where not all fit, those that are only paced give way."""
+        waiting = self.run.waiting
+        shown = sorted(waiting, key=lambda one: one.reason == "paced")[:ORIGINS_SHOWN]
+        return [one for one in waiting if one in shown]
+
+
+def rate_in_words(pages_a_second: float) -> str:
+    rate, unit = pages_a_second, "second"
+    if rate < 1:
+        rate, unit = rate * MINUTE, "minute"
+    number = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+    return f"{number} page{'' if number == '1' else 's'} a {unit}"
 
 
 def _soon(timestamp: float, now: float) -> str:

@@ -15,6 +15,8 @@ from tests.explain.helpers import run
 from tests.support.crawls import ROOT, RULES, Worker, scrapy_command
 from tests.support.web import redirect, reply, wait_until
 
+pytestmark = pytest.mark.slow  # each starts several crawls and commands
+
 HTML = {"Content-Type": "text/html"}
 SHOP = """
 import scrapy
@@ -211,6 +213,42 @@ def test_the_fetched_file_has_each_pages_own_status_referer_and_run(site, cli, n
     assert [len(row) for row in csv.reader((tmp_path / "f.csv").read_text().splitlines())] == [
         22
     ] * 3
+
+
+@pytest.mark.parametrize("name", ["f.jsonl", "f.csv"])
+def test_why_tells_when_a_page_went_out_as_whom_and_through_which_proxy(site, cli, nightly, name):
+    proxy = site(RULES)
+    code = SHOP.replace("self.url)", f'self.url, meta={{"proxy": "{proxy.origin}"}})')
+    code = code.replace("//127", "//jo:secret@127")
+    agents = {"ROBOTSTXT_USER_AGENT": "quillbot", "USER_AGENT": "Mozilla/5.0 (quill)"}
+    nightly(f"url={proxy.url('/a')}", code=code, RFC9309_FETCHED_FILE=name, **agents)
+    why = partial(cli, "why", "-s", f"RFC9309_FETCHED_FILE={name}", proxy.url("/a"))
+    sent, never = (one["last_request"] for one in why(proxy.url("/b"), "--json").json)
+    assert (sent["user_agent"], never) == (proxy.page_hits[0].headers["User-Agent"], None)
+    assert 'as "Mozilla/5.0 (quill)", through 127.0.0.1: HTTP 200' in why().out
+
+
+def test_a_failed_page_is_explained_and_crawled_again_by_the_manuals_recipe(
+    site, cli, nightly, tmp_path
+):
+    manual = (ROOT / "docs/operating.md").read_text()
+    code = re.search(r"```python\n([^`]*class ShopSpider.*?)```", manual, re.DOTALL)[1]
+    links = '<a href="/bad">a</a><a href="/ok">a</a><a href="/private">a</a>'
+    web = site(RULES, {"/": reply(200, links, HTML), "/bad": 500})
+    nightly(f"url={web.url('/')}", RFC9309_MAX_BACKOFF=0)
+    why = cli("why", web.url("/bad"))
+    assert why.status == 1
+    for fact in ("Failed", f"Found on {web.url('/')}", "Tries    3", "the site answered HTTP 500"):
+        assert fact in why.out
+    assert "1  Failed: the site answered HTTP 500" in cli("skipped", "--cause", "failed").out
+    assert cli("skipped", "--urls").out.split() == [web.url("/private")]
+    assert cli("status", "--fail-if-incomplete").status == 1
+
+    listing = re.search(r"scrapy-rfc9309 (skipped .*) > again.txt", manual)[1]
+    (tmp_path / "again.txt").write_text(cli(*listing.split()).out)
+    del web.routes["/bad"], web.hits[:]
+    nightly("again=again.txt", code=code + "\n    def parse(self, response): pass\n")
+    assert (web.pages, cli("status", "--fail-if-incomplete").status) == (["/bad"], 0)
 
 
 def test_every_worker_obeys_a_hold_a_delay_and_a_block(site, tmp_path, store_url):
