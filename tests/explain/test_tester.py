@@ -321,6 +321,73 @@ async def test_on_a_phone_a_rule_reads_as_written_and_no_green_contradicts_it(pa
 
 
 @deferred_f_from_coro_f
+async def test_a_fetch_without_a_file_is_no_empty_file_even_with_spaces(page, serve, site):
+    verdict, editor = page.locator("#verdict"), page.locator("#robots")
+    await page.goto(serve() + "/tester")
+    for status, told in [(403, "no robots.txt (HTTP 403)"), (404, "(HTTP 404)"), (503, "Stopped")]:
+        await fetch(page, site(status).origin)
+        await expect(verdict).to_contain_text(told)
+        await editor.press_sequentially(" \n\u200b")
+        await page.fill("#target", f"/{status}")
+        await expect(page.locator("#crawler-table h2")).to_contain_text(f"/{status}")
+        await expect(verdict).to_contain_text(told)
+        await expect(verdict).not_to_contain_text("empty")
+    await editor.press_sequentially("\nUser-agent: *")
+    await expect(verdict).to_contain_text("Allowed for")
+
+
+@deferred_f_from_coro_f
+async def test_fetching_by_a_pages_url_asks_about_that_page(page, serve, site):
+    shop = site(RULES)
+    await page.goto(serve() + "/tester")
+    await fetch(page, shop.url("/cart/b\xfccher?page=2#top"))
+    await expect(page.locator("#rule")).to_have_text("line 3 Disallow: /cart")
+    for path in ("", "/", "/robots.txt"):
+        other = site(f"# fetched by {path}.")
+        await fetch(page, other.origin + path)
+        await expect(page.locator("#robots")).to_have_value(f"# fetched by {path}.")
+        await expect(page.locator("#target")).to_have_value("/cart/b\xfccher?page=2")
+    assert shop.pages == []
+
+
+@deferred_f_from_coro_f
+async def test_a_file_that_was_cut_says_so_until_it_is_replaced(page, serve, site):
+    verdict = page.locator("#verdict")
+    await page.goto(serve() + "/tester")
+    await fetch(page, site("User-agent: *\n" + "#" * 600_000).origin)
+    await expect(verdict).to_contain_text("longer than 500 KiB")
+    await page.press("#robots", "Control+End")
+    await page.keyboard.insert_text("\nDisallow: /")
+    await expect(verdict).to_contain_text("Disallowed")
+    await expect(verdict).to_contain_text("longer than 500 KiB, and the editor holds only")
+    await page.fill("#robots", RULES)
+    await expect(verdict).not_to_contain_text("500 KiB")
+
+
+@deferred_f_from_coro_f
+async def test_on_a_phone_the_editor_comes_back_to_the_marked_lines(page, serve):
+    await page.set_viewport_size({"width": 320, "height": 700})
+    await page.goto(serve() + "/tester")
+    editor = page.locator("#robots")
+
+    async def comes_back():
+        await expect(editor).to_have_js_property("scrollTop", 0)
+        await expect(editor).to_have_js_property("scrollLeft", 0)
+
+    await editor.fill("User-agent: *\nDisallow: /private\n" + "Allow: /a\n" * 60 + "# " + "x" * 99)
+    for keys in ("Control+a", "Control+x", "Control+v"):
+        await editor.press(keys)
+    await expect(page.locator("#rule button")).to_have_text("line 2")
+    await comes_back()
+
+    await page.keyboard.type("\nnonsense " + "x" * 60)
+    await expect(page.locator("#about-file")).to_contain_text("line 64")
+    assert await page.evaluate("robots.scrollTop > 0 && robots.scrollLeft > 0")
+    await page.focus("#target")
+    await comes_back()
+
+
+@deferred_f_from_coro_f
 async def test_a_dropped_request_is_told_in_plain_words(page, serve, site, tmp_path):
     (tmp_path / "parts.py").write_text(
         "from scrapy.exceptions import IgnoreRequest\n"

@@ -153,10 +153,10 @@ class _Routes(Resource):
 
     async def _check(self, request: Request) -> Reply:
         assert request.content is not None
-        fields = {name: _argument(request, name) for name in ("target", "agent", "site")}
-        question = tester.Question(
-            request.content.read(), bool(_argument(request, "stopped")), **fields
-        )
+        names = "target", "agent", "site", "outcome", "failure"
+        fields = {name: _argument(request, name) for name in names}
+        was_cut = bool(_argument(request, "cut"))
+        question = tester.Question(request.content.read(), was_cut=was_cut, **fields)
         return Reply(await asyncio.to_thread(tester.result, self._project, question))
 
     async def _fetch(self, request: Request) -> Reply:

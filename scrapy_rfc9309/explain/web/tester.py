@@ -29,10 +29,13 @@ _FROM_PAGE = (
 @dataclass(frozen=True, slots=True)
 class Question:
     body: bytes
-    stopped: bool  # the fetch failed, so there is no file
     target: str
     agent: str
+    # What the page remembers of the fetch that filled the editor, as the body cannot show it.
     site: str  # the origin that was fetched from, if any
+    outcome: str
+    failure: str  # why there is no file, such as "HTTP 404"
+    was_cut: bool  # by the size limit, so the editor holds only the start of the file
 
 
 def result(project: Project, question: Question) -> str:
@@ -43,7 +46,8 @@ def result(project: Project, question: Question) -> str:
         agent = _agent(project, question.agent)
     except Problem as problem:
         return render("result.html", problem=problem, **values)
-    by_file = Reading(project, agent, robots, basis="stopped" if question.stopped else "fresh")
+    is_stopped = question.outcome == "unreachable"
+    by_file = Reading(project, agent, robots, basis="stopped" if is_stopped else "fresh")
     origin = inputs.origin_in(url)
     site = project.site_rule(question.site or origin) if question.site or origin else None
     reading = by_file if agent.foreign else replace(by_file, site=site)
@@ -100,12 +104,21 @@ def fetched(
     return {
         "origin": origin,
         "message": printable(" ".join(told)),
-        "reached": fetch.good,
+        "outcome": fetch.outcome,
+        "failure": "" if fetch.outcome == "fetched" else words.what_failed(fetch),
+        "cut": reading.robots.truncated,
+        "path": _path_in(typed, origin),
         "text": text,
         "encoding": encoding,
         # Until it is edited, the page sends these back: the text has lost what the limit cut.
         "bytes": b64encode(body).decode(),
     }
+
+
+def _path_in(typed: str, origin: str) -> str | None:
+    """Someone who fetches by a page's URL wants to know about that page."""
+    path = inputs.urls_of(typed)[0].removeprefix(origin)
+    return None if path in ("/", "/robots.txt") else words.in_letters(path)
 
 
 def _for_editing(body: bytes) -> tuple[str, str]:

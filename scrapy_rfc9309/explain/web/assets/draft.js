@@ -4,6 +4,7 @@ const SENT_BYTES = 512001; // one past the limit shows that the file is cut
 const KEPT_FIELDS = ["robots", "target", "agent", "site"];
 const byId = (id) => document.getElementById(id);
 const editor = byId("robots");
+const isBlank = (text) => !/[^\s\p{Cf}]/u.test(text);
 
 const draft = {
   fetched: null, // what /tester/fetch said of the last file that was put in the editor
@@ -11,7 +12,11 @@ const draft = {
   earlier: [], // the drafts that fetches have pushed aside, oldest first
 
   get source() { return this.typedOver ? null : this.fetched; },
-  get unedited() { return editor.value === this.source?.text; },
+  // Spaces alone are no file, so they leave a fetch that brought none as it was.
+  get unedited() {
+    if (!this.source) return false;
+    return editor.value === this.source.text || (isBlank(editor.value) && isBlank(this.source.text));
+  },
 
   bytes() {
     const text = editor.value;
@@ -29,7 +34,7 @@ const draft = {
   replace(text, fetched) {
     if (!this.unedited && editor.value.trim()) this.earlier.push({ text: editor.value, fetched: this.source });
     editor.value = text;
-    editor.scrollTop = 0;
+    editor.scrollTo(0, 0);
     Object.assign(this, { fetched, typedOver: false });
   },
 
@@ -63,7 +68,7 @@ const draft = {
 // A key that changes nothing, as Backspace in an empty editor, fires "beforeinput" but no "input".
 let keepsNothing = false;
 editor.addEventListener("beforeinput", () => {
-  keepsNothing = !(editor.value.slice(0, editor.selectionStart) + editor.value.slice(editor.selectionEnd)).trim();
+  keepsNothing = isBlank(editor.value.slice(0, editor.selectionStart) + editor.value.slice(editor.selectionEnd));
 });
 editor.addEventListener("input", (event) => {
   if (event.inputType === "historyUndo" && editor.value === draft.fetched?.text) draft.typedOver = false;

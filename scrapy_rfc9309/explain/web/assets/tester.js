@@ -7,7 +7,10 @@ const rowHeight = parseFloat(getComputedStyle(editor).lineHeight);
 
 const check = oneAtATime(async () => {
   const typed = { target: byId("target").value, agent: byId("agent").value };
-  if (draft.source) Object.assign(typed, { site: draft.source.origin, stopped: draft.source.reached ? "" : "1" });
+  if (draft.source) {
+    const { origin, outcome, failure, cut } = draft.source;
+    Object.assign(typed, { site: origin, outcome, failure, cut: cut ? "1" : "" });
+  }
   try {
     if (Math.max(typed.target.length, typed.agent.length) > LONGEST_FIELD) {
       throw new Error(`The tester takes a URL or a crawler of up to ${LONGEST_FIELD.toLocaleString("en")} characters.`);
@@ -22,13 +25,26 @@ const check = oneAtATime(async () => {
 function show(html) {
   for (const part of parsed(html).body.children) byId(part.id).replaceChildren(...part.childNodes);
   for (const mark of byId("marks").children) mark.style.setProperty("--line-number", mark.dataset.line);
-  const deciding = byId("marks").querySelector(".rule") ?? byId("marks").querySelector(".group");
-  if (deciding && document.activeElement !== editor) reveal(deciding.dataset.line);
+  revealMarks();
 }
 
+// The editor is not moved under someone who types. A whole file that was just pasted is not typing.
+let justPasted = false;
+
+function revealMarks() {
+  if (document.activeElement === editor && !justPasted) return;
+  // The rule comes last, so it wins if the editor is too short for both.
+  for (const kind of [".group", ".rule"]) {
+    const mark = byId("marks").querySelector(kind);
+    if (mark) reveal(mark.dataset.line);
+  }
+}
+
+// Scrolls as little as shows the start of the line, and a few lines around it.
 function reveal(line) {
-  const top = (line - 1) * rowHeight - editor.scrollTop;
-  if (top < 0 || top > editor.clientHeight - 2 * rowHeight) editor.scrollTop += top - editor.clientHeight / 2;
+  const [top, margin] = [(line - 1) * rowHeight, 2 * rowHeight];
+  const [least, most] = [top + rowHeight + margin - editor.clientHeight, top - margin];
+  editor.scrollTo(0, Math.min(Math.max(editor.scrollTop, least), most));
 }
 
 function keep() {
@@ -63,6 +79,7 @@ function sayOfFetch(text, { waiting = null, failed = false } = {}) {
 
 function take(found) {
   sayOfFetch("");
+  if (found.path) byId("target").value = found.path;
   draft.replace(found.text, found);
   fileChanged();
 }
@@ -70,10 +87,11 @@ function take(found) {
 byId("fetch").addEventListener("submit", async (event) => {
   event.preventDefault();
   sayOfFetch("Fetching…");
-  const [asked, before] = [++fetches, editor.value];
+  const [asked, before, targetBefore] = [++fetches, editor.value, byId("target").value];
   try {
     const found = await (await ask("/tester/fetch", { url: byId("site").value }, { method: "POST" })).json();
     if (asked !== fetches) return; // another site has been asked for since
+    if (byId("target").value !== targetBefore) found.path = null; // what was typed meanwhile stays
     if (editor.value === before) take(found);
     else sayOfFetch(`The fetch from ${found.origin} ended while you were typing. Your text is untouched.`, { waiting: found });
   } catch (error) {
@@ -90,7 +108,11 @@ byId("undo").addEventListener("click", () => {
   editor.focus();
 });
 
-editor.addEventListener("input", fileChanged);
+editor.addEventListener("input", (event) => {
+  justPasted = event.inputType === "insertFromPaste" && keepsNothing;
+  fileChanged();
+});
+editor.addEventListener("blur", revealMarks);
 editor.addEventListener("paste", () => {
   if (arrived) sayOfFetch("");
 });
