@@ -1,10 +1,13 @@
 """The rules for single sites that a store knows of."""
 
 import time
+from collections import defaultdict
 
 from scrapy_rfc9309.origins.site_orders import SiteOrders, standing_orders
 from scrapy_rfc9309.origins.sites import SiteRule, Sites
 from scrapy_rfc9309.stores.protocol import Store
+
+_USUAL = SiteRule("")  # how a spider treats a site that it has no entry for
 
 
 class StoredSites:
@@ -20,11 +23,29 @@ class StoredSites:
             settings = [used for used in settings if used.since < at + 1]
         self.orders = SiteOrders(orders)
         newest_last = sorted(settings, key=lambda used: used.since)
-        latest = {used.spider: used for used in newest_last if spider in (None, used.spider)}
-        self.knows_settings = bool(latest)
-        self._settings = [Sites.of(used.rules) for used in latest.values() if used.rules]
+        self.settings = {used.spider: used for used in newest_last if spider in (None, used.spider)}
+        self.knows_settings = bool(self.settings)
+        # A project may have thousands of spiders, most of them with the same entries.
+        alike = defaultdict(list)
+        for used in self.settings.values():
+            alike[used.rules].append(used.spider)
+        self._groups = [(Sites.of(rules), spiders) for rules, spiders in alike.items()]
+
+    def by_spider(self, origin: str) -> dict[str, SiteRule]:
+        """The origin's entry of RFC9309_SITES in each spider's latest run, where it had one."""
+        found: dict[str, SiteRule] = {}
+        for sites, spiders in self._groups:
+            if rule := sites.rule_for(origin):
+                found.update(dict.fromkeys(spiders, rule))
+        return found
 
     def used_by_runs(self, origin: str) -> SiteRule | None:
-        """The entry of RFC9309_SITES in a spider's latest run. If spiders differ, the stricter."""
-        rules = filter(None, (sites.rule_for(origin) for sites in self._settings))
-        return max(rules, key=lambda rule: (rule.block, rule.obey, rule.delay or 0), default=None)
+        """The strictest of the spiders' entries, which a command heeds before it asks a site."""
+        rules = (sites.rule_for(origin) for sites, _ in self._groups)
+        return max(rules, key=strictness, default=None)
+
+
+def strictness(rule: SiteRule | None) -> tuple[bool, bool, float, bool]:
+    """Having no entry is stricter than an exemption."""
+    effect = rule or _USUAL
+    return effect.block, effect.obey, effect.delay or 0, rule is not None

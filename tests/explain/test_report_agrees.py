@@ -1,15 +1,24 @@
 """The report says what the crawls did, in a real browser."""
 
+import re
+import time
+
+import pytest
 from playwright.async_api import expect
 from scrapy.utils.defer import deferred_f_from_coro_f
 
+from scrapy_rfc9309.origins.pause import Pause
+from scrapy_rfc9309.origins.record import HOUR
 from scrapy_rfc9309.origins.site_orders import SiteSettings
 from scrapy_rfc9309.origins.sites import SiteRule
-from scrapy_rfc9309.runs import Waiting
+from scrapy_rfc9309.runs import Loss, Waiting
+from scrapy_rfc9309.stores.protocol import DryRunPace
 from scrapy_rfc9309.usage.values import Statement
-from tests.explain.helpers import RULES, overflows
+from tests.explain.helpers import RULES, make_project, overflows
 from tests.explain.test_report_page import SHOP, open_origin
 from tests.support.web import reply
+
+NEWS = "https://news.example"
 
 
 @deferred_f_from_coro_f
@@ -104,3 +113,166 @@ async def test_a_statement_has_its_count_and_a_search_ignores_the_path(page, pas
     await open_origin(page)
     await expect(page.locator(".costs:visible")).to_contain_text("refuses the purpose ai-train")
     await expect(page.locator(".listing > div:has(.skips)")).to_have_text(f"3{line}2 skips")
+
+
+def ran_with(past, spider, crawler, *rules, began=600):
+    past.ran(spider, began, began - 9, spider=spider, crawler=crawler)
+    since = past.now - began
+    past.write(site_settings=[SiteSettings(spider, since, since, rules)])
+
+
+@deferred_f_from_coro_f
+async def test_one_spiders_site_rules_speak_for_no_other(page, past, open_report, stored):
+    for agent in ("owlbot", "kitebot"):
+        past.fetched(SHOP, 503, agent=agent)
+    past.fetched(NEWS, RULES)
+    past.write(requests={("https://partner.example", "owlbot"): 5})
+    ran_with(past, "kite", "kitebot", SiteRule("shop.example", obey=False))
+    blocked, exempt = SiteRule("news.example", block=True), SiteRule("partner.example", obey=False)
+    ran_with(past, "careful", "owlbot", blocked, exempt)
+    ran_with(past, "shop", "owlbot")
+    assert stored("report", "--fail-on-outage").status == 1
+    await open_report()
+    for name, status in [
+        ("for kitebot", "Exempt"),
+        ("for owlbot", "Unreachable HTTP 503"),
+        (NEWS, "Fetched"),
+        ("https://partner.example", "Exempt"),  # no spider that obeys has been there
+    ]:
+        await expect(page.locator("#origins tr", has_text=name).locator(".status")).to_have_text(
+            status
+        )
+    await expect(page.locator("#origins tbody", has_text=NEWS)).to_contain_text(
+        'Only for the spider careful, the RFC9309_SITES entry "news.example" blocks the site.'
+    )
+
+
+def test_the_projects_settings_speak_for_its_spiders_that_do_not_override_them(cli, past, tmp_path):
+    def bases():
+        return {row["crawler"]: row["basis"] for row in cli("report", "--json").json["origins"]}
+
+    for agent in ("owlbot", "kitebot"):
+        past.fetched(SHOP, 503, agent=agent)
+        ran_with(past, agent, agent)
+    sites = {"shop.example": {"obey": False}}
+    make_project(tmp_path, USER_AGENT="owlbot/2", RFC9309_STORE=past.url, RFC9309_SITES=sites)
+    assert bases() == {"owlbot": "site_rule", "kitebot": "stopped"}
+    ran_with(past, "newer", "owlbot", SiteRule("shop.example", obey=False), began=300)
+    assert bases()["owlbot"] == "site_rule"
+    ran_with(past, "overriding", "owlbot", began=100)
+    assert bases()["owlbot"] == "stopped"
+
+
+@deferred_f_from_coro_f
+async def test_an_open_page_stops_saying_that_a_site_is_paused(page, serve, past):
+    past.fetched(SHOP, RULES)
+    address = serve("--store", past.url)
+    for path, part in (("/", "#origins"), (f"/origin?url={SHOP}", ".origin")):
+        now = time.time()
+        pause = Pause(SHOP, "paused", "HTTP 429", now, now, now + HOUR, 1, asked_until=now + 1.5)
+        past.write(pauses={SHOP: pause})
+        await page.goto(address + path)
+        await page.locator(f"{part} a").first.focus()
+        await expect(page.locator(part)).to_contain_text("Nothing makes the next crawl wait")
+        await expect(page.locator(part)).not_to_contain_text("Refusing")
+        await expect(page.locator(f"{part} a").first).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("began", "reason", "asked", "told"),
+    [
+        (600, None, 0, "Running crawls wait until"),
+        (600, "finished", 0, "Nothing makes the next crawl wait"),
+        (5, None, 0, "Nothing makes the next crawl wait"),
+        (600, "finished", HOUR / 2, "The site asked crawls to wait until"),
+    ],
+)
+def test_only_a_retry_after_outlasts_its_crawl(stored, past, began, reason, asked, told):
+    past.fetched(SHOP, RULES)
+    at = past.now - 60
+    pause = Pause(SHOP, "paused", "HTTP 429", at, at, at + HOUR, 1, asked_until=at + asked)
+    past.write(pauses={SHOP: pause})
+    past.ran("w", began, -60, reason)
+    out = stored("report").out
+    assert (told in out, "refusing" in out) == (True, "until" in told)
+
+
+@deferred_f_from_coro_f
+async def test_the_waiting_table_keeps_a_paused_site_and_says_what_it_left_out(page, serve, past):
+    paced = [Waiting(f"https://{n}.example", "paced", 100, gap=1.0) for n in range(12)]
+    paused = Waiting(SHOP, "paused: HTTP 429", 1, until=past.now + 900)
+    past.ran("w", 60, -60, None, waiting=(*paced, paused), waiting_own=1201)
+    await page.goto(serve("--store", past.url))
+    await expect(page.locator("#runs tbody tr")).to_have_count(10)
+    await expect(page.locator("#runs tbody tr").last).to_contain_text(SHOP)
+    await expect(page.locator("#runs")).to_contain_text("Left out: 300 requests for 3 more origins")
+
+
+@deferred_f_from_coro_f
+async def test_failed_pages_and_a_fleets_rate_are_told(page, past, open_report, stored):
+    past.fetched(SHOP, RULES)
+    # An exempt site's page may fail although a line forbids it.
+    past.skipped(f"{SHOP}/tmp/1", f"{SHOP}/tmp/2", cause="failed", answer="HTTP 500")
+    past.skipped(f"{SHOP}/tmp/3", cause="recovered")
+    past.ran("yesterday", 9000, 8000, rates={SHOP: 50.0})
+    for name in "ab":
+        failed = {"missed": {"failed": 1}, "losses": (Loss(SHOP, "failed", 1, "HTTP 500"),)}
+        past.ran(name, 600, 60, rates={SHOP: 0.25}, **failed)
+    [row] = stored("report", "--json").json["origins"]
+    assert (row["accepted_rate"], row["failed"]) == (0.5, 2)
+    await open_report()
+    await expect(page.locator("#origins .remarks p")).to_have_text(
+        [
+            "The site accepts about 30 pages a minute, as the latest run of shop found.",
+            "2 pages failed in the latest run of shop. The site answered HTTP 500.",
+        ]
+    )
+    await open_origin(page)
+    await expect(page.locator(".costs li")).to_have_text(
+        ["Failed: the site answered HTTP 500 2 failed"]
+    )
+    await expect(page.locator(".listing .skips")).to_have_count(0)
+
+
+@deferred_f_from_coro_f
+async def test_a_dry_run_counts_a_page_once_and_cites_todays_lines(page, past, open_report):
+    past.fetched(SHOP, RULES, ago=900)
+    for spider, numbers in (("a", range(12)), ("b", range(13))):
+        past.ran(spider, 600, 500, spider=spider, dry_run=True)
+        urls = [f"{SHOP}/tmp", *(f"{SHOP}/private/{number}" for number in numbers)]
+        past.skipped(*urls, cause="dry_run", spider=spider, run=spider, ago=550)
+    past.fetched(SHOP, "User-agent: owlbot\nDisallow: /private/\n")
+    await open_report()
+    await open_origin(page)
+    await expect(page.locator(".dry-run:visible li")).to_have_text(
+        [
+            '13 pages lost: line 2 "Disallow: /private/"',
+            '1 page lost: "Disallow: /tmp", a rule of an earlier version',
+            re.compile("robots.txt has changed since"),
+        ]
+    )
+
+
+@deferred_f_from_coro_f
+async def test_a_dry_run_speaks_only_of_the_sites_that_it_visited(page, serve, past):
+    for origin in (SHOP, NEWS, "https://unseen.example"):
+        past.fetched(origin, RULES, ago=999)
+    for name, began, origins in (("first", 900, (SHOP, NEWS)), ("second", 300, (NEWS,))):
+        past.ran(name, began, began - 99, dry_run=True)
+        start = past.now - began
+        visits = [
+            DryRunPace(one, "shop", name, start, start + 1, 0, 0, "owlbot") for one in origins
+        ]
+        past.write(dry_run_paces=visits)
+    past.skipped(f"{SHOP}/tmp", f"{NEWS}/tmp", cause="dry_run", run="first", ago=850)
+    await page.goto(serve("--store", past.url))
+    found, search = page.locator("#found"), page.get_by_label("Filter origins")
+    await expect(page.locator("#dry-run + ul li")).to_have_text(
+        [re.compile(f"{SHOP}1 page lost.*no later one came here")]
+    )
+    await expect(found).to_contain_text("Nothing would change at 1 other origin that")
+    await expect(found).to_contain_text("Not known for 1 origin")
+    for name in ("shop", "unseen"):
+        await search.fill(name)
+        await expect(found).to_contain_text(f'that match "{name}"')
+        await expect(found).not_to_contain_text("Nothing")

@@ -9,7 +9,7 @@ from scrapy.utils.defer import deferred_f_from_coro_f
 
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.usage.values import Statement
-from tests.explain.helpers import FLAWED, HOSTILE, RULES, overflows
+from tests.explain.helpers import FLAWED, HOSTILE, RULES, make_project, overflows
 from tests.support.web import hang
 
 SHOP = "https://shop.example"
@@ -275,3 +275,35 @@ def test_a_report_file_says_that_it_is_a_subset_and_keeps_outages(stored, past, 
     assert "Stopped: no requests go out" in limited
     assert "subset" not in limited
     assert "whose status is Fetched are listed: 5 of 6 origins" in written("--outcome", "fetched")
+
+
+@deferred_f_from_coro_f
+async def test_a_host_is_found_by_its_own_letters(page, past, open_report):
+    hosts = ("xn--bcher-kva.test", "xn--strae-oqa.test", "xn--9999999.test", "shop.test")
+    for host in hosts:
+        past.fetched(f"https://{host}", RULES)
+    await open_report()
+    for typed, found in [
+        ("b\xfccher.test", "b\xfccher.test"),
+        ("STRASSE", "stra\xdfe.test"),
+        (" BU\u0308CH", "b\xfccher.test"),
+        ("stra\xdfe.test", "stra\xdfe.test"),
+        ("https://b\xfccher.test/a", "b\xfccher.test"),
+        ("xn--stra", "stra\xdfe.test"),
+    ]:
+        await page.get_by_label("Filter origins").fill(typed)
+        await expect(page.locator("#origins tbody:visible th")).to_have_text([re.compile(found)])
+
+
+@deferred_f_from_coro_f
+async def test_before_the_first_crawl_the_page_says_how_to_start_one(page, serve, past, tmp_path):
+    make_project(tmp_path, RFC9309_STORE=past.url)
+    await page.goto(serve())
+    await expect(page.locator("main")).to_contain_text("scrapy crawl YOUR_SPIDER")
+    await page.set_viewport_size({"width": 320, "height": 700})
+    assert not await overflows(page)
+    past.write()  # a store, with nothing in it
+    await page.reload()
+    await expect(page.locator("main")).to_contain_text("scrapy crawl YOUR_SPIDER")
+    past.fetched(SHOP, RULES)
+    await expect(page.locator("#origins")).to_contain_text(SHOP)

@@ -55,7 +55,7 @@ def test_refuses_an_oversized_body_before_its_end(serve, chunked):
 def test_works_without_a_store_and_keeps_nothing(serve, tmp_path):
     address = serve()
     status, text = ask(address, "GET", "/")
-    assert (status, "give --store" in text) == (400, True)
+    assert (status, "give --store" in text) == (200, True)
     assert ask(address, "GET", "/absent")[0] == 404
     status, text = ask(address, "POST", "/tester/check?target=/cart", RULES, Origin=address)
     assert (status, "<strong>Disallowed</strong>" in text) == (200, True)

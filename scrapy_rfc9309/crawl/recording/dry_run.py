@@ -34,8 +34,13 @@ class DryRun:
         self._dropped_anyway, self._crawler = 0, ""
         self._paced: dict[str, tuple[int, float]] = {}  # pages and gap, by origin
         self._unsaved: set[str] = set()
+        self._visited = FirstTimes()
 
     def note_request(self, request: Request, case: Case, gap: float) -> None:
+        origin = case.snapshot.origin
+        if self._visited.is_new(origin) and origin not in self._paced:
+            # Without this, a site where nothing would change looks like one that was never seen.
+            self._save(origin, product_token(case.agent), 0, gap)
         if not case.is_allowed():
             if not request.meta.get("retry_times"):
                 decision = self._undecided[request] = case.decide()
@@ -43,7 +48,6 @@ class DryRun:
                     self._count(cause_of(decision))
         elif gap:
             self._crawler = product_token(case.agent)
-            origin = case.snapshot.origin
             self._paced[origin] = self._paced.get(origin, (0, gap))[0] + 1, gap
             self._unsaved.add(origin)
 
@@ -79,12 +83,16 @@ class DryRun:
             decision = self._undecided.pop(request)
             if not self._unfollowed.has_seen(request.url):
                 self._note_loss(request, decision, cause_of(decision))
-        spider = self._engine.crawler.spider
-        assert spider
         for origin in self._unsaved:
-            run = origin, spider.name, self._run, self._started, time.time()
-            self._store.add_dry_run_pace(DryRunPace(*run, *self._paced[origin], self._crawler))
+            pages, gap = self._paced[origin]
+            self._save(origin, self._crawler, pages, gap)
         self._unsaved.clear()
+
+    def _save(self, origin: str, crawler: str, pages: int, gap: float) -> None:
+        spider, now = self._engine.crawler.spider, time.time()
+        assert spider
+        pace = DryRunPace(origin, spider.name, self._run, self._started, now, pages, gap, crawler)
+        self._store.add_dry_run_pace(pace)
 
     def close(self) -> None:
         # The store adds up the workers whose times overlap, so each origin's time runs to the end.

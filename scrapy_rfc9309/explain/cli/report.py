@@ -108,15 +108,33 @@ def _json(found: Overview, dry_run: DryRun | None) -> Json:
         "not_fetched": [_row_json(row) for row in found.rows if not row.standing.record],
         "totals": totals.statuses | {"requests": totals.requests, "skips": totals.skips},
         "left_out": {"less_busy": found.less_busy, "long_missing": found.long_missing},
-        "dry_run": dry_run
-        and {"origins": [*map(_change_json, dry_run.changes)], "left_out": dry_run.left_out},
+        "dry_run": dry_run and _dry_run_json(dry_run),
+    }
+
+
+def _dry_run_json(dry_run: DryRun) -> Json:
+    return {
+        "origins": [_change_json(change) for change in dry_run.changes],
+        "left_out": dry_run.left_out,
+        "unchanged": dry_run.unchanged,
+        "not_visited": dry_run.not_visited,
     }
 
 
 def _row_json(row: Row) -> Json:
     findings = {"errors": row.errors, "warnings": row.warnings}
     counts = {"requests": row.usage.requests, "skips": row.usage.skips}
-    return standing_row(row.standing) | findings | counts
+    rate = row.standing.rate
+    by_spiders = {
+        "failed": row.standing.failed_pages,
+        "accepted_rate": rate and rate.pages_a_second,
+        "spider_rules": [
+            {"spiders": spiders, "site_entry": rule.entry, "site_note": rule.note}
+            | {"block": rule.block, "obey": rule.obey, "delay": rule.delay}
+            for rule, spiders in row.standing.exceptions.items()
+        ],
+    }
+    return standing_row(row.standing) | findings | counts | by_spiders
 
 
 def _change_json(change: Change) -> Json:
@@ -128,6 +146,7 @@ def _change_json(change: Change) -> Json:
         "gained": change.gained,
         "paced_pages": change.pace and change.pace.pages,
         "paced_seconds": change.paced_seconds,
+        "file_changed": change.newer_file is not None,
     }
 
 
@@ -148,7 +167,11 @@ def _print(found: Overview) -> None:
                 say(f"  {remark}")
             say()
     totals = found.totals
-    if totals.origins and not found.hosts:
+    if not totals.origins:
+        say(
+            "No crawl is on record yet. Start one with the add-on enabled: scrapy crawl YOUR_SPIDER"
+        )
+    elif not found.hosts:
         say("No origin matches.")
     counts = (f"{count:,} {words.STATUSES[key].lower()}" for key, count in totals.statuses.items())
     say(f"{words.counted(totals.origins, 'origin')} on record: {', '.join(counts)}.")

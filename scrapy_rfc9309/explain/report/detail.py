@@ -1,25 +1,18 @@
 """What an origin's page shows: its file with findings and skips beside the lines, and versions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.dry_run import Change, LatestDryRuns
+from scrapy_rfc9309.explain.report.places import places_of, without_line_number
 from scrapy_rfc9309.explain.report.reading import Reading
-from scrapy_rfc9309.explain.report.standing import Standing, standing_of, stored_reading
-from scrapy_rfc9309.explain.report.tallies import (
-    Tallies,
-    Tally,
-    forbidding_verdict,
-    group_name,
-    rule_of,
-    spelt_plainly,
-)
+from scrapy_rfc9309.explain.report.standing import Standing, crawlers_reading, standing_of
+from scrapy_rfc9309.explain.report.tallies import Tallies, Tally, forbidding_verdict, rule_of
 from scrapy_rfc9309.explain.report.uses import Use, terms_in, uses_across
 from scrapy_rfc9309.explain.report.versions import Version, versions_of
-from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.robots import Finding, RobotsTxt
 from scrapy_rfc9309.stores.protocol import Key, Store
@@ -46,6 +39,11 @@ class Cost:
     tally: Tally
     line: int | None  # of the rule or statement, in the present file
     purposes: list[str]  # that the statement on that line refuses
+
+    @property
+    def is_failure(self) -> bool:
+        """These pages were requested, so they are no skips, and no line is to blame."""
+        return self.tally.latest.cause == "failed"
 
     @property
     def rule(self) -> str | None:
@@ -76,12 +74,12 @@ def detail(
     origin, crawler = key
     records = {record.crawler: record for record in store.records(origin)}
     record = records.pop(crawler, None)
-    reading = stored_reading(project, store, origin, record, now)
+    reading = crawlers_reading(project, store, key, record, now)
     texts, findings = reading.robots.lines, reading.robots.findings
 
     counted = [pair for pair in skip_counts(store, origin) if pair[0].crawler == crawler]
     tallies = Tallies(pair for pair in counted if pair[0].cause != "dry_run").largest_first()
-    places = _places(texts, [tally.latest for tally in tallies[:MAX_MARKS]])
+    places = places_of(texts, [tally.latest for tally in tallies[:MAX_MARKS]])
     costs = [_cost(tally, places, reading) for tally in tallies]
     skips: Counter[int] = Counter()
     for cost in costs:
@@ -119,6 +117,8 @@ def detail(
 
 def _cost(tally: Tally, places: dict[tuple[str, str] | None, int], reading: Reading) -> Cost:
     skip, then = tally.latest, tally.latest.decision.refusal
+    if skip.cause == "failed":
+        return Cost(tally, None, [])
     if then is None or then.line is None:
         return Cost(tally, places.get(rule_of(skip)), [])
     said = reading.agent.permissions(reading.robots, skip.decision.url)
@@ -129,38 +129,11 @@ def _cost(tally: Tally, places: dict[tuple[str, str] | None, int], reading: Read
         and (present := refusal(said, [purpose])) is not None
         and present.text == then.text
     }
-    return Cost(tally, next(iter(lines.values()), None), list(lines))
+    if not lines:
+        return Cost(without_line_number(tally), None, [])
+    return Cost(tally, next(iter(lines.values())), list(lines))
 
 
 def most_serious(findings: Iterable[Finding]) -> list[Finding]:
     """As many as a page shows, errors first."""
     return sorted(findings, key=lambda finding: finding.level != "error")[:MAX_MARKS]
-
-
-def _places(lines: Sequence[str], skips: list[Skip]) -> dict[tuple[str, str] | None, int]:
-    """Finds each skip's rule in the present file, in a group of the same name.
-
-    The matcher knows which lines belong to whom. So each line that spells such a rule is turned
-    into one with a path of its own, and the matcher is asked about that path.
-    """
-    rules = set(filter(None, map(rule_of, skips)))
-    numbers: dict[str, list[int]] = {text: [] for _, text in rules}
-    marked = []
-    for number, line in enumerate(lines if rules else (), 1):
-        plain = spelt_plainly(line)
-        if plain in numbers:
-            numbers[plain].append(number)
-            line = f"Disallow:/{number}$"
-        elif plain.startswith(("allow:", "disallow:")):
-            line = "Allow:"  # it must not outrank them, and it still ends a run of names
-        marked.append(line.partition("#")[0])
-    probe = RobotsTxt.parse("\n".join(marked))
-
-    def belongs(number: int, name: str) -> bool:
-        verdict = probe.check(f"/{number}", name)
-        if not (verdict.rule and verdict.group):
-            return False
-        return verdict.rule.line == number and group_name(verdict.group.text) == name
-
-    found = {rule: next((n for n in numbers[rule[1]] if belongs(n, rule[0])), 0) for rule in rules}
-    return {rule: number for rule, number in found.items() if number}

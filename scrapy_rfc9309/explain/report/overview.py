@@ -4,22 +4,31 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import normalize
 
 from scrapy_rfc9309.explain import inputs
 from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.project import Project
+from scrapy_rfc9309.explain.report.pauses import in_force
+from scrapy_rfc9309.explain.report.spiders import spiders_of
 from scrapy_rfc9309.explain.report.standing import (
     Standing,
+    crawlers_reading,
     site_of,
     standing_of,
-    stored_reading,
     tone_of,
 )
-from scrapy_rfc9309.explain.report.words import OUTCOMES, STATUSES, counted, in_letters
+from scrapy_rfc9309.explain.report.words import (
+    OUTCOMES,
+    STATUSES,
+    counted,
+    host_in_letters,
+    in_letters,
+)
 from scrapy_rfc9309.origins.record import DAY, MAX_ATTEMPT_GAP
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.wording import quoted
-from scrapy_rfc9309.stores.protocol import Store, Usage
+from scrapy_rfc9309.stores.protocol import Key, Store, Usage
 
 FIRST_HOSTS = 20
 PAGE_HOSTS = 500
@@ -46,10 +55,17 @@ class Filter:
     def _part(self) -> str:
         return inputs.trimmed(self.text).lower()
 
+    @cached_property
+    def _folded(self) -> str:
+        """The same however its letters were composed, as host names are."""
+        return normalize("NFKC", self._part).casefold().replace("/robots.txt", "/")
+
     def matches(self, usage: Usage) -> bool:
         """By the text alone."""
-        part = self._part.replace("/robots.txt", "/")
-        return usage.origin in self.page_origins or part in f"{usage.origin}/"
+        part, address = self._folded, f"{usage.origin}/"
+        if usage.origin in self.page_origins or part in address:
+            return True
+        return "xn--" in address and part in host_in_letters(address).casefold()
 
     def __str__(self) -> str:
         """The origins that it lets through; "" for all."""
@@ -66,6 +82,10 @@ class Row:
     in_outage: bool
     errors: int | None  # in the last good file; None without one
     warnings: int | None
+
+    @property
+    def key(self) -> Key:
+        return self.usage.origin, self.usage.crawler
 
     @property
     def remarks(self) -> list[str]:
@@ -143,12 +163,13 @@ def overview(
     by_skips: bool = False,
 ) -> Overview:
     """The `limit` busiest hosts that match, and as many more that are in trouble; all for 0."""
-
-    everything = list(store.usage())
+    everything, spiders = list(store.usage()), spiders_of(project, store, now)
     tones = {
-        id(u): tone_of(site_of(project, store, u.origin, u.record), u.record) for u in everything
+        id(u): tone_of(site_of(spiders, store, (u.origin, u.crawler), u.record), u.record)
+        for u in everything
     }
-    refusing = {one.origin for one in store.pauses(now - MAX_ATTEMPT_GAP) if one.state != "over"}
+    pauses = store.pauses(now - MAX_ATTEMPT_GAP)
+    refusing = {pause.origin for pause in pauses if in_force(pause, spiders, now)}
 
     def is_down(usage: Usage) -> bool:
         record = usage.record
@@ -199,7 +220,7 @@ def overview(
 
 
 def _row(project: Project, store: Store, usage: Usage, shared: bool, down: bool, now: float) -> Row:
-    reading = stored_reading(project, store, usage.origin, usage.record, now)
+    reading = crawlers_reading(project, store, (usage.origin, usage.crawler), usage.record, now)
     standing = standing_of(reading, store, usage.crawler, now)
     if reading.robots is NO_RULES:
         return Row(standing, usage, shared, down, None, None)

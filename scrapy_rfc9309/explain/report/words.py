@@ -21,6 +21,8 @@ TROUBLES: dict[Trouble | None, str] = {
     "proxy": "the proxy or fetch service failed",
 }
 _ESCAPED_LETTERS = re.compile(r"(?:%[89a-f][0-9a-f])+", re.IGNORECASE)
+_ENCODED_LABEL = re.compile(r"(?<=[/.])xn--([a-z0-9-]+)")
+_NAMES_SHOWN = 3
 
 
 def local_time(timestamp: float, pattern: str = "%Y-%m-%d %H:%M %Z") -> str:
@@ -33,6 +35,20 @@ def time_and_age(timestamp: float, now: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_number(count: int) -> str:
+    """At most five characters, for a count of two significant digits."""
+    if count >= 1_000_000:
+        return f"{count / 1_000_000:g}M"
+    return f"{count / 1000:g}k" if count >= 10_000 else f"{count:,}"
+
+
+def some_names(noun: str, names: list[str]) -> str:
+    """Such as "the spiders a, b, c and 2 more"."""
+    rest = len(names) - _NAMES_SHOWN
+    shown = ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+    return f"the {noun}{'' if len(names) == 1 else 's'} {shown}"
 
 
 def sentence(text: str) -> str:
@@ -57,6 +73,19 @@ def in_letters(url: str) -> str:
         )
 
     return _ESCAPED_LETTERS.sub(spell, url)
+
+
+def host_in_letters(origin: str) -> str:
+    """The origin as people write it: `xn--bcher-kva.test` is `bücher.test`."""
+
+    def spell(label: re.Match[str]) -> str:
+        try:
+            letters = label[1].encode().decode("punycode")
+        except UnicodeError:
+            return label[0]
+        return letters if letters.isprintable() else label[0]
+
+    return _ENCODED_LABEL.sub(spell, origin)
 
 
 def crawler_name(crawler: str) -> str:

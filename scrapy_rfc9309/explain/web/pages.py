@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from contextlib import ExitStack
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -12,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from scrapy_rfc9309.explain.agents import known_crawlers, short_name
-from scrapy_rfc9309.explain.errors import Problem
+from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.inputs import is_url
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report import words
@@ -29,13 +30,17 @@ from scrapy_rfc9309.explain.report.overview import (
 )
 from scrapy_rfc9309.explain.report.status import Status, runs_of
 from scrapy_rfc9309.explain.report.uses import terms_in, use_for, uses_in
+from scrapy_rfc9309.explain.report.waiting import waiting_table
+from scrapy_rfc9309.explain.web.charts import KINDS, Event, charts_of
+from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.wording import deciding_line, printable
-from scrapy_rfc9309.stores.protocol import Store
+from scrapy_rfc9309.stores.protocol import Key, NoStore, Store
 
 DETAIL_BUDGET = 4_000_000  # characters that a report file spends on its origins' pages
 _LINES_IN_FILE = 1000
 _LINES_LIVE = 30_000
 _LONGEST_TEXT = 1000
+_LIVE_ANCHOR = "origin"
 _PATH = re.compile(r"((?<!\S)(?=[^\s/]*/)\S+)")
 # From the first letter outside ASCII to the last, within one part of a path or query.
 _LETTERS = re.compile(r"([^\0-\x7f](?:[^/?&=*$]*[^\0-\x7f])?)")
@@ -46,9 +51,9 @@ def _asset(*names: str) -> Markup:
     return Markup("".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names))
 
 
-_STYLE = _asset("base.css", "report.css", "tester.css")
+_STYLE = _asset("base.css", "report.css", "history.css", "tester.css")
 _SCRIPTS = {
-    "report": _asset("ask.js", "origin.js", "table.js", "runs.js"),
+    "report": _asset("ask.js", "current.js", "origin.js", "table.js"),
     "tester": _asset("ask.js", "draft.js", "tester.js"),
 }
 
@@ -83,6 +88,11 @@ def origin_path(origin: str, crawler: str) -> str:
     return f"/origin?{urlencode({'url': origin, 'crawler': crawler})}"
 
 
+def _version_anchor(origin_anchor: str, fetch: Fetch) -> str:
+    """By its time, as a site may return to an earlier file, and an outage has none."""
+    return f"{origin_anchor}-version-{fetch.at * 1000:.0f}"
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -99,7 +109,10 @@ def _environment() -> Environment:
         deciding_line=deciding_line,
         most_serious=most_serious,
         origin_path=origin_path,
+        version_anchor=_version_anchor,
+        mark_kinds=KINDS,
         terms_in=terms_in,
+        waiting_table=waiting_table,
         use_for=use_for,
         uses_in=uses_in,
         short_name=short_name,
@@ -122,32 +135,76 @@ def report_file(
     project: Project, store: Store, found: Overview, dry_run: DryRun | None, now: float
 ) -> str:
     """One page that holds the table and, as far as the budget goes, each origin's page."""
+    # A subset may be meant for a site's owner, and the runs would name other sites.
+    charts = None if found.subset else charts_of(store, project.spider, now)
+    marked = [event.key for chart in charts.drawn for event in chart.events] if charts else []
+    listed = [row.key for row in found.rows]
+    in_outage = [row.key for row in found.rows if row.in_outage]
+
     sections: list[Markup] = []
-    links, spent, latest = {}, 0, LatestDryRuns(store, now)
-    for index, row in enumerate(sorted(found.rows, key=lambda row: not row.in_outage)):
+    anchors: dict[Key, str] = {}
+    spent, latest = 0, LatestDryRuns(store, now)
+    for index, key in enumerate(dict.fromkeys([*in_outage, *marked, *listed])):
         if spent > DETAIL_BUDGET:
             break
-        key, anchor = (row.usage.origin, row.usage.crawler), f"origin-{index}"
+        anchor = anchors[key] = f"origin-{index}"
         shown = detail(project, store, key, latest, _LINES_IN_FILE, now)
         sections.append(Markup(render("detail.html", detail=shown, anchor=anchor, live=False)))
-        links[key] = f"#{anchor}"
         spent += len(sections[-1])
-    values = {"found": found, "dry_run": dry_run, "links": links, "sections": sections}
-    return render("report.html", live=False, now=now, sort="", why=None, **values)
+
+    def event_link(event: Event) -> str | None:
+        anchor = anchors.get(event.key)
+        return anchor and "#" + (
+            _version_anchor(anchor, event.version) if event.version else anchor
+        )
+
+    return render(
+        "report.html",
+        live=False,
+        now=now,
+        found=found,
+        sort="",
+        why=None,
+        dry_run=dry_run,
+        links={key: f"#{anchor}" for key, anchor in anchors.items()},
+        without_page=len(listed - anchors.keys()),
+        sections=sections,
+        charts=charts,
+        event_link=event_link,
+    )
 
 
-def live_report(project: Project, wanted: Filter, sort: str, now: float) -> str:
-    with project.store() as store:
+def live_report(project: Project, wanted: Filter, sort: str, now: float, with_charts: bool) -> str:
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(project.store())
+        except (NoStore, Problem) as problem:
+            return render("no_store.html", problem=one_line(problem))
         found = overview(project, store, wanted, PAGE_HOSTS, now, by_skips=sort == "-skips")
-        dry_run, why = dry_run_of(store, found.matching, PAGE_HOSTS, now), None
-        runs = _runs(store, now)
+        why = None
         if wanted.page_origins and not wanted.text.strip().endswith("/robots.txt"):
             explainer = Explainer(project, store, now)
             page = explainer.explain(wanted.text)
             why = page, list(accounts(explainer, page)), closing_remarks(page)
-    keys = ((row.usage.origin, row.usage.crawler) for row in found.rows)
-    values = {"found": found, "dry_run": dry_run, "links": {key: origin_path(*key) for key in keys}}
-    return render("report.html", now=now, sort=sort, why=why, sections=[], runs=runs, **values)
+        return render(
+            "report.html",
+            now=now,
+            runs=_runs(store, now),
+            found=found,
+            sort=sort,
+            why=why,
+            dry_run=dry_run_of(store, found.matching, PAGE_HOSTS, now),
+            links={row.key: origin_path(*row.key) for row in found.rows},
+            without_page=0,
+            sections=[],
+            charts=charts_of(store, project.spider, now) if with_charts else None,
+            event_link=_live_event_link,
+        )
+
+
+def _live_event_link(event: Event) -> str:
+    place = f"#{_version_anchor(_LIVE_ANCHOR, event.version)}" if event.version else ""
+    return origin_path(*event.key) + place
 
 
 def live_runs(project: Project, now: float) -> str:
@@ -172,4 +229,4 @@ def live_origin(project: Project, origin: str, crawler: str | None, news: str, n
             crawler = chosen.crawler if chosen else ""
         latest = LatestDryRuns(store, now)
         shown = detail(project, store, (origin, crawler), latest, _LINES_LIVE, now)
-    return render("origin.html", detail=shown, anchor="origin", news=news)
+    return render("origin.html", detail=shown, anchor=_LIVE_ANCHOR, news=news)

@@ -122,7 +122,8 @@ class _Routes(Resource):
         if outcome not in (None, *words.STATUSES):
             raise Problem(f"the outcome is one of {', '.join(words.STATUSES)}")
         wanted = Filter(_argument(request, "filter"), outcome, bool(_argument(request, "all")))
-        arguments = self._project, wanted, _argument(request, "sort"), time.time()
+        with_charts = not _argument(request, "update")  # an open page keeps those that it has
+        arguments = self._project, wanted, _argument(request, "sort"), time.time(), with_charts
         return Reply(await asyncio.to_thread(pages.live_report, *arguments))
 
     async def _runs(self, request: Request) -> Reply:

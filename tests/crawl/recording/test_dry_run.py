@@ -28,7 +28,8 @@ async def test_without_robotstxt_obey_all_goes_out_and_is_recorded(site, store_u
     store = open_store(store_url)
     assert [record.cause for record in store.skips()] == ["dry_run"] * 5
     assert sum(usage.skips for usage in store.usage()) == 0
-    assert [(p.origin, p.pages, p.gap) for p in store.dry_run_paces()] == [(slow.origin, 4, 60)]
+    visits = {visit.origin: (visit.pages, visit.gap) for visit in store.dry_run_paces()}
+    assert visits == {slow.origin: (4, 60)} | {web.origin: (0, 0) for web in (ruled, down, busy)}
     assert f'3  {ruled.origin}/robots.txt line 2 "Disallow: /private"' in summary(caplog)
     assert f"2  {down.origin}/robots.txt (HTTP 503)" in summary(caplog)
     assert f"4  {slow.origin}, 60 s apart: at least 3 min" in summary(caplog)

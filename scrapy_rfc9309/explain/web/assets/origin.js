@@ -56,3 +56,11 @@ function leadBackToTheFilters() {
 }
 
 leadBackToTheFilters();
+
+// A link to a version is a link to its diff, which may be folded.
+function openLinkedVersion() {
+  document.querySelector(".timeline li:target details")?.setAttribute("open", "");
+}
+
+addEventListener("hashchange", openLinkedVersion);
+addEventListener("load", openLinkedVersion);

@@ -16,11 +16,16 @@ function setUpTable(form) {
     return { text: `${parts[1] ? url.protocol : ""}//${url.host}/`, whole: true };
   }
 
+  // As the server compares them: letters of a host's name are the same however they were typed.
+  const folded = (text) => text.normalize("NFKC").toLowerCase().replaceAll("ß", "ss").replaceAll("ς", "σ");
+
   function hideWhatDoesNotMatch(table) {
     const { text, whole } = searchedPage();
     byId("page-search").hidden = !whole;
     for (const row of table.querySelectorAll("[data-url]")) {
-      row.hidden = !row.dataset.url.includes(text) || ![row.dataset.outcome, ""].includes(outcome.value);
+      const { url, letters } = row.dataset;
+      const matches = [url, letters].some((address) => folded(address).includes(folded(text)));
+      row.hidden = !matches || ![row.dataset.outcome, ""].includes(outcome.value);
     }
   }
 
@@ -40,6 +45,7 @@ function setUpTable(form) {
 
   function show() {
     const table = byId("origins");
+    if (!table) return; // an error stands in its place
     if (!live) hideWhatDoesNotMatch(table);
     sortHosts(table);
     let matching = 0;
@@ -58,12 +64,10 @@ function setUpTable(form) {
 
   const search = oneAtATime(async () => {
     try {
-      const answer = parsed(await (await ask("/", parameters())).text());
-      const column = document.activeElement.closest("[data-column]")?.dataset.column;
-      for (const id of ["summary", "found"]) byId(id).replaceWith(answer.getElementById(id));
+      replaceParts(await askForUpdate("/", parameters()), ["summary", "found"]);
       show();
-      document.querySelector(`[data-column=${column}] button`)?.focus();
     } catch (error) {
+      served.delete(byId("found"));
       byId("found").replaceChildren(notice(error.message));
     }
   });
@@ -105,6 +109,7 @@ function setUpTable(form) {
     }
   });
   addEventListener("pageshow", show);
+  addEventListener("replaced", ({ target }) => target.id === "found" && show());
   if (live) sessionStorage.filters = parameters();
   show();
 }
