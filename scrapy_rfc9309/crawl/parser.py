@@ -22,6 +22,9 @@ class Rfc9309RobotParser(RobotParser):
         delay = self.robots.crawl_delay(_text(user_agent))
         return delay.seconds if delay else None
 
+    def sitemaps(self) -> list[str]:
+        return list(self.robots.sitemaps)
+
 
 def _text(value: str | bytes) -> str:
     return to_unicode(value, errors="surrogateescape")

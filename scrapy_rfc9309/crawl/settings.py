@@ -4,11 +4,12 @@ import difflib
 import logging
 import math
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from scrapy_rfc9309.origins.holding import HoldPolicy
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
@@ -23,6 +24,7 @@ KEY_EXPECTED = "the path of a key such as `scrapy-rfc9309 key new` writes"
 
 _PREFIX = "RFC9309_"
 _LONGEST_DURATION = 36500 * DAY
+_FETCH_TIMEOUT = 30.0
 _FETCH_META = (
     "impersonate",
     "impersonate_args",
@@ -75,9 +77,12 @@ class Config:
                 retry_delay=read.seconds(
                     "RETRY_DELAY", default.retry_delay, zero=False, most=MAX_RETRY_DELAY
                 ),
+                crawl_began=time.time(),
             ),
             store=read.text("STORE"),
-            fetch_timeout=read.seconds("FETCH_TIMEOUT", 30, zero=False),
+            fetch_timeout=read.seconds(
+                "FETCH_TIMEOUT", _default_fetch_timeout(settings), zero=False
+            ),
             holding=read.holding("HOLD_TIMEOUT"),
             max_held=read.count("MAX_HELD", 0, 0) if read.is_set("MAX_HELD") else None,
             obey_crawl_delay=read.switch("OBEY_CRAWL_DELAY", True),
@@ -115,9 +120,16 @@ def is_switched_on(settings: BaseSettings) -> bool:
     return settings.getbool("ROBOTSTXT_OBEY") or is_dry_run(settings)
 
 
+def _default_fetch_timeout(settings: BaseSettings) -> float:
+    """A DOWNLOAD_TIMEOUT counts if the user has set it. Scrapy's default is too long a wait."""
+    if settings.getpriority("DOWNLOAD_TIMEOUT") in (None, SETTINGS_PRIORITIES["default"]):
+        return _FETCH_TIMEOUT
+    return min(max(_FETCH_TIMEOUT, settings.getfloat("DOWNLOAD_TIMEOUT")), _LONGEST_DURATION)
+
+
 def _warn_of_unknown_settings(settings: BaseSettings) -> None:
     known = {field.name.upper() for field in (*fields(Config), *fields(Policy))}
-    known = known - {"POLICY", "HOLDING"} | {"HOLD_TIMEOUT"}
+    known = known - {"POLICY", "HOLDING", "CRAWL_BEGAN"} | {"HOLD_TIMEOUT"}
     for name in map(str, settings):
         if name.startswith(_PREFIX) and name.removeprefix(_PREFIX) not in known:
             close = difflib.get_close_matches(name.removeprefix(_PREFIX).upper(), known, n=1)

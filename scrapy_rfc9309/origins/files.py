@@ -1,6 +1,6 @@
 """An origin's well-known files, robots.txt and tdmrep.json, as one process knows them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from scrapy_rfc9309.origins.policy import Policy
@@ -82,6 +82,8 @@ class GetFile(NamedTuple):
             return False
         if record is None or self.policy.next_attempt(record, now) <= now:
             return True
+        if self.policy.is_left_by_earlier_crawl(record, now):
+            return True
         return (
             self.attempt_since is not None
             and record.last_attempt.at < self.attempt_since
@@ -91,6 +93,7 @@ class GetFile(NamedTuple):
 
 def newer(ours: Record | None, stored: Record | None, now: float) -> Record | None:
     """Choose between the record in memory and the one in the store."""
+    stored = _as_others_may_use(stored)
     if ours is None or stored is None:
         return ours or stored
     theirs = stored.last_attempt
@@ -101,3 +104,10 @@ def newer(ours: Record | None, stored: Record | None, now: float) -> Record | No
     if ours.last_good and not stored.last_good:  # the store has lost its data
         return record_after(ours.origin, ours, theirs)
     return stored
+
+
+def _as_others_may_use(stored: Record | None) -> Record | None:
+    """An answer that may be about the asker counts only for that crawl, which has it in memory."""
+    if stored is None or stored.last_good is None or not stored.last_good.is_about_the_asker:
+        return stored
+    return None if stored.last_attempt.good else replace(stored, last_good=None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scrapy_rfc9309.origins.record import Fetch
+from scrapy_rfc9309.origins.record import NOT_THERE, Fetch
 from scrapy_rfc9309.robots import Oddity, RobotsTxt
 
 _NO_FILE = "which counts as having no file, so everything is allowed."
@@ -14,7 +14,6 @@ _BY_STATUS = {
     403: Oddity("http_403", f"The site refuses to serve robots.txt (HTTP 403), {_NO_FILE}"),
 }
 _REDIRECTS = Oddity("redirects", f"The redirects of robots.txt lead nowhere, {_NO_FILE}")
-_NOT_THERE = (404, 410)
 
 
 def oddity_of(
@@ -23,7 +22,7 @@ def oddity_of(
     """`robots` is the file that `fetch` brought, if any. An outage or a 404 is no oddity."""
     if fetch.outcome == "fetched":
         return robots.oddity(agent, fallback_agents) if robots else None
-    if fetch.outcome == "unreachable" or fetch.status is None or fetch.status in _NOT_THERE:
+    if fetch.outcome == "unreachable" or fetch.status is None or fetch.status in NOT_THERE:
         return None
     if fetch.status < 400 and fetch.status != 304:  # a 2xx is a page whose meta refresh led nowhere
         return _REDIRECTS

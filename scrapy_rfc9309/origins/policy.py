@@ -1,6 +1,7 @@
 """What a record means at a given time.
 
     good result younger than the TTL                        fresh
+    the project's own trouble                               stopped
     a challenge in place of a known file, for 30 days       last_good
     unreachable, first 12 hours                             stopped
     then for 30 days, with a last good result               last_good
@@ -11,7 +12,7 @@
 RFC 9309 2.3.1.4 stops on an unreachable file; resuming later is Google's timeline.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from scrapy_rfc9309.origins.record import (
@@ -42,6 +43,7 @@ class Policy:
     last_good_ttl: float = 30 * DAY
     allow_without_copy: bool = False
     retry_delay: float = 5.0
+    crawl_began: float | None = field(default=None, compare=False)
 
     @property
     def terms(self) -> Terms:
@@ -63,6 +65,8 @@ class Policy:
             return "fresh"
         if record.outage_since is None or not record.outage_goes_on(now):
             return "stopped"
+        if record.last_attempt.trouble == "project":  # no outage, so time does not lift the stop
+            return "stopped"
         if record.is_challenged:
             return "last_good"
         if now < record.outage_since + self.outage_stop:
@@ -70,7 +74,8 @@ class Policy:
         if self.asks_whether_site_is_up(record, now):
             return "no_rules" if record.last_attempt.site_up else "stopped"
         good = record.last_good
-        if good and record.outage_since - good.at <= self.last_good_ttl:
+        is_usable = good is not None and not good.is_about_the_asker
+        if good and is_usable and record.outage_since - good.at <= self.last_good_ttl:
             return "last_good"
         return "no_rules" if self.allow_without_copy else "stopped"
 
@@ -89,6 +94,13 @@ class Policy:
         back_off: float = self.retry_delay * 2 ** min(record.failures - 1, 64)
         wait = max(back_off, record.last_attempt.retry_after or 0.0)
         return record.last_attempt.at + min(wait, MAX_RETRY_DELAY)
+
+    def is_left_by_earlier_crawl(self, record: Record, now: float) -> bool:
+        """Whether the copy is over 10 minutes old, and nobody has asked since this crawl began."""
+        if self.crawl_began is None or record.last_good is None:
+            return False
+        is_recent = now - record.last_good.at < MIN_MAX_AGE
+        return record.last_attempt.at < self.crawl_began and not is_recent
 
     def next_phase(self, record: Record, now: float) -> float | None:
         """When the outage passes its next boundary, if one lies ahead."""

@@ -16,6 +16,8 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 MIN_MAX_AGE = 10 * MINUTE
+# The statuses by which a site says that it has no such file, whoever asks.
+NOT_THERE = (404, 410)
 # Two failures further apart than this prove no outage between them.
 MAX_ATTEMPT_GAP = 8 * DAY
 # How far ahead of our clock a time may lie, as another worker's may, and still be believed.
@@ -68,6 +70,12 @@ class Fetch:
     def good(self) -> bool:
         return self.outcome != "unreachable"
 
+    @property
+    def is_about_the_asker(self) -> bool:
+        """Whether it allows everything, but may only mean a ban on one proxy or a wrong login."""
+        is_denial = self.status is not None and self.status >= 400 and self.status not in NOT_THERE
+        return self.good and (is_denial or self.challenge is not None)
+
     def differs_from(self, other: "Fetch") -> bool:
         return (self.outcome, self.version) != (other.outcome, other.version)
 
@@ -107,7 +115,7 @@ def as_it_counts(before: Record | None, fetch: Fetch) -> Fetch:
     if before and _outlives_challenge(before, fetch):
         error = f"a challenge by {fetch.challenge} (HTTP {fetch.status})"
         return replace(fetch, outcome="unreachable", error=error, version=None, size=None)
-    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.challenge and fetch.good else fetch
+    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.is_about_the_asker else fetch
 
 
 def _outlives_challenge(record: Record, fetch: Fetch) -> bool:
@@ -128,9 +136,6 @@ def record_after(origin: str, before: Record | None, fetch: Fetch) -> Record:
         fetch = replace(fetch, terms=before.last_attempt.terms)
 
     if fetch.good:
-        if fetch.status in (401, 403) and last_good and last_good.outcome == "fetched":
-            # Often a ban on one proxy rather than the end of the file: ask again soon.
-            fetch = replace(fetch, max_age=MIN_MAX_AGE)
         return Record(origin, fetch, fetch, unchanged_since)
     if before and before.outage_goes_on(fetch.at):
         return Record(

@@ -32,9 +32,17 @@ def test_max_age_shortens_the_ttl_down_to_ten_minutes(ttl, max_age, expiry):
 
 
 @pytest.mark.parametrize(
-    ("before", "status", "expiry"),
-    [("fetched", 401, 600), ("fetched", 403, 600), ("fetched", 404, DAY), ("missing", 403, DAY)],
+    ("status", "expiry"), [(400, 600), (401, 600), (403, 600), (404, DAY), (410, DAY), (302, DAY)]
 )
-def test_a_ban_that_replaces_a_known_file_is_asked_again_soon(before, status, expiry):
-    record = record_of(Fetch(before, -DAY), Fetch("missing", 0, status=status))
-    assert Policy().next_attempt(record, 1) == expiry
+def test_a_4xx_that_may_be_about_us_lasts_ten_minutes(status, expiry):
+    assert Policy().next_attempt(record_of(Fetch("missing", 0, status=status)), 1) == expiry
+
+
+@pytest.mark.parametrize(
+    ("status", "trouble", "basis"),
+    [(404, None, "last_good"), (403, None, "stopped"), (404, "project", "stopped")],
+)
+def test_twelve_hours_revive_no_ban_and_lift_no_stop_of_the_projects(status, trouble, basis):
+    failures = [Fetch("unreachable", at, trouble=trouble) for at in (0, 13 * HOUR)]
+    record = record_of(Fetch("missing", -2 * DAY, status=status), *failures)
+    assert Policy().basis(record, 13 * HOUR) == basis

@@ -10,6 +10,7 @@ from tests.support.crawls import RULES, crawl, fetch_once
 from tests.support.web import redirect, reply
 
 pytest.importorskip("scrapy_playwright")
+pytestmark = pytest.mark.slow
 
 HTML = {"Content-Type": "text/html"}
 MOVES_ON = "<p id=shop>shop</p><script>history.replaceState(null, '', '/private')</script>"

@@ -145,6 +145,7 @@ async def fetch_once(page, timeout=None, **settings):
     class Fetching(Recorder):
         async def start(self):
             fetcher = Fetcher(Engine(self.crawler), Config.from_settings(self.settings))
+            fetcher.client.open()
             self.result = await fetcher.fetch(origin_of(page.url), None, page, "", timeout)
             return
             yield

@@ -12,7 +12,7 @@ from scrapy.settings import BaseSettings
 from scrapy_rfc9309.crawl.fetching.handler_options import ZyteApi
 from scrapy_rfc9309.origins.urls import origin_of
 
-_OWN_META = {
+OWN_META = {
     "allow_offsite": True,
     "autothrottle_dont_adjust_delay": True,
     "dont_cache": True,  # the HTTP cache would pin a 503 for good
@@ -31,17 +31,18 @@ class Borrower:
         self._zyte_api = ZyteApi(settings, meta_keys)
         self._meta_keys = [key for key in meta_keys if key not in (*ZyteApi.KEYS, *_LOGIN_META)]
 
-    def request(self, url: str, page: Request, *, with_login: bool) -> Request:
-        """`url` is escaped already."""
+    def request(self, url: str, page: Request, *, at_home: bool) -> Request:
+        """`url` is escaped already. It is `at_home` if it is on the page's own origin."""
         keys, headers = ["bindaddress", "download_handler", *self._meta_keys], [b"User-Agent"]
         if "_scheme_proxy" not in page.meta:  # one from the environment is chosen anew by URL
             keys += ["proxy", "proxy_headers", "_auth_proxy"]
             headers += [b"Proxy-Authorization"]
-        if with_login:
+        if at_home:
             keys += _LOGIN_META
+            headers += [b"Host"]
 
         meta = {key: _unshared(page.meta[key]) for key in keys if key in page.meta}
-        meta |= self._zyte_api.meta_for_file(page.meta) | _OWN_META
+        meta |= self._zyte_api.meta_for_file(page.meta) | OWN_META
         # A slot ignores priority, so in the pages' slot a fetch would queue behind them all.
         meta["download_slot"] = f"robots.txt of {origin_of(url)}"
         meta["verbatim_url"] = True  # which spares it a second escaping
@@ -50,7 +51,7 @@ class Borrower:
         for name in headers:
             if name in page.headers:
                 request.headers[name] = page.headers.getlist(name)
-        if with_login and (login := _basic_login(page)):
+        if at_home and (login := _basic_login(page)):
             request.headers[b"Authorization"] = login
         return request
 
@@ -65,6 +66,7 @@ def moved(page: Request, url: str) -> Request:
     request = plain_copy(page, url=url)
     if origin_of(url) != origin_of(page.url):
         request.headers.pop(b"Authorization", None)
+        request.headers.pop(b"Host", None)
         for key in _LOGIN_META:
             request.meta.pop(key, None)
     return request

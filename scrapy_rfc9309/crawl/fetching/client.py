@@ -1,30 +1,37 @@
 """Getting a site's file: through its redirects, within limits, and the way that a page goes."""
 
+import time
 from dataclasses import dataclass
-from http.cookiejar import DefaultCookiePolicy
 
 from scrapy import Request
+from scrapy.exceptions import IgnoreRequest, NotSupported
 from scrapy.http import Response
-from scrapy.http.cookies import CookieJar
 
-from scrapy_rfc9309.crawl.fetching import codings, markup
+from scrapy_rfc9309.crawl.concurrency import sleep
+from scrapy_rfc9309.crawl.fetching import markup
 from scrapy_rfc9309.crawl.fetching.borrowing import Borrower
+from scrapy_rfc9309.crawl.fetching.cookies import Cookies
+from scrapy_rfc9309.crawl.fetching.downloader import HopDownloader
 from scrapy_rfc9309.crawl.fetching.headers import followable, header
-from scrapy_rfc9309.crawl.fetching.hops import Hop, HopDownloader
-from scrapy_rfc9309.crawl.fetching.trouble import describe, is_our_fault, trouble_of
+from scrapy_rfc9309.crawl.fetching.hops import KEPT, Hop
+from scrapy_rfc9309.crawl.fetching.project_faults import FaultLog, ProjectFault
+from scrapy_rfc9309.crawl.fetching.trouble import (
+    describe,
+    is_our_fault,
+    is_short_of_files,
+    trouble_of,
+)
 from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned, OwnDownloads
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.record import Trouble
 from scrapy_rfc9309.origins.urls import origin_of
-from scrapy_rfc9309.robots import SIZE_LIMIT
 
 MAX_REDIRECTS = 5  # RFC 9309 2.3.1.2
 
-# One byte past the limit tells the reader that the file was cut.
-_KEPT = SIZE_LIMIT + 1
 # A browser may write a character of the file as six: `&nbsp;`.
-_LONGEST_PAGE = 6 * _KEPT
+_LONGEST_PAGE = 6 * KEPT
+_PAUSE_WHEN_SHORT_OF_FILES = 0.5
 
 
 @dataclass(slots=True)
@@ -43,11 +50,18 @@ class Answer:
 
 class Client:
     def __init__(self, engine: Engine, config: Config) -> None:
+        settings = engine.crawler.settings
         self._engine = engine
         self.downloads = OwnDownloads(engine, is_unobtrusive=config.dry_run)
         self._downloader = HopDownloader(engine, self.downloads)
-        self._borrower = Borrower(engine.crawler.settings, config.fetch_meta)
+        self._borrower = Borrower(settings, config.fetch_meta)
+        self._faults = FaultLog(engine.crawler)
         self._timeout = config.fetch_timeout
+        self._fails_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
+
+    def open(self) -> None:
+        """Once the engine exists."""
+        self._downloader.open()
 
     async def get(
         self,
@@ -57,98 +71,126 @@ class Client:
         max_redirects: int = MAX_REDIRECTS,
         *,
         obeying: bool = False,
+        is_file: bool = True,
     ) -> Answer:
         """Get `url`, which is escaped and of the same origin as `page`. A failure is an answer too.
 
-        `timeout` is for each hop. If `obeying`, the hops are checked and paced as pages are.
+        `timeout` is for each download. If `obeying`, the hops are checked and paced as pages are.
+        Unless it `is_file`, `url` is a page, and middlewares are not told to treat it otherwise.
         """
-        hop, cookies = Hop(url), None
+        cookies, target = Cookies(), url
         asked: list[tuple[str, bytes | None]] = []
         while True:
-            answer = await self._ask(hop, page, timeout or self._timeout, obeying)
-            if hop.url != url:
+            at_home = origin_of(target) == origin_of(url)
+            hop = Hop(target, timeout or self._timeout, cookies, at_home, obeying, is_file)
+            answer = await self._ask(hop, page)
+            if hop.is_worth_asking_with_cookie:
+                answer = await self._ask(hop, page)
+            if asked and hop.url != asked[0][0]:
                 answer.redirected_to = answer.redirected_to or hop.url
-            target = answer.points_to
-            if answer.response is None or target is None or len(asked) == max_redirects:
+            if answer.response is None or answer.points_to is None or len(asked) == max_redirects:
                 return answer
-            asked.append((hop.url, hop.cookie))
-            cookies = cookies or _Cookies()
+            asked.append((hop.url, hop.cookie_sent))
             cookies.take(answer.response, hop.url)
-            hop = Hop(target, origin_of(target) == origin_of(url), cookies.header_for(target))
-            if (hop.url, hop.cookie) in asked:
+            target = answer.points_to
+            if (target, cookies.header_for(target)) in asked:
                 return answer
 
-    async def _ask(self, hop: Hop, page: Request, timeout: float, obeying: bool) -> Answer:
+    async def _ask(self, hop: Hop, page: Request) -> Answer:
+        """A shortage of open files passes as other downloads end, so it is waited out."""
+        give_up_at = time.monotonic() + hop.patience
+        while True:
+            answer = await self._ask_once(hop, page)
+            if answer.exception is None or not is_short_of_files(answer.exception):
+                break
+            if time.monotonic() > give_up_at:
+                answer = _blame(ProjectFault.short_of_files())
+                break
+            await sleep(_PAUSE_WHEN_SHORT_OF_FILES)
+            if self._engine.closing:
+                raise Abandoned
+            hop.tries = 0
+        if isinstance(answer.exception, ProjectFault) and hop.is_file:
+            self._faults.tell(hop.url, answer.exception)
+        return answer
+
+    async def _ask_once(self, hop: Hop, page: Request) -> Answer:
         try:
-            request = self._borrower.request(hop.url, page, with_login=hop.at_home)
-            request.meta["dont_obey_robotstxt"] = not obeying
-            hop.url = request.url  # as Scrapy spells it
-            if obeying and hop.at_home:
-                self._engine.count_as_last_download(page, request)
-            response = await self._downloader.download(hop, request, timeout)
+            request = self._borrower.request(hop.url, page, at_home=hop.at_home)
+        except ValueError as error:
+            return Answer(exception=error, error=describe(error, None), trouble="other")
+        request.meta["dont_obey_robotstxt"] = not hop.is_obeying
+        if hop.is_file:
+            request.meta["is_robotstxt_request"] = True  # as Scrapy 2.20 marks its own
+        hop.url = request.url  # as Scrapy spells it
+        if hop.is_obeying and hop.at_home:
+            self._engine.count_as_last_download(page, request)
+        try:
+            response = await self._downloader.download(hop, request)
         except Abandoned:
             raise
         except Exception as error:
-            if is_our_fault(error):
-                raise
-            trouble = trouble_of(error, direct=not (hop.proxy or hop.rewritten_to))
-            words = "through a proxy: " * bool(hop.proxy) + describe(error, hop.rewritten_to)
-            return Answer(exception=error, error=words, trouble=trouble)
-
+            return _failed(hop, error)
         if hop.at_home:
             self._engine.count_as_last_download(request, page)
+        return self._answered(hop, page, response)
+
+    def _answered(self, hop: Hop, page: Request, response: Response) -> Answer:
         answer = Answer(response)
         # A browser follows redirects itself.
         if response.url != hop.url and not hop.rewritten_to:
             answer.redirected_to = followable(response.url, hop.url)
         url = answer.redirected_to or hop.url
-        if 200 <= response.status < 300:
-            try:
-                _read(answer, response, hop.content_encoding, url)
-            except ValueError as error:
-                answer.error = f"unreadable body: {error}"
-                answer.trouble = "reset" if "dataloss" in response.flags else None
-        elif 300 <= response.status < 400:
+        if 300 <= response.status < 400:
             answer.points_to = followable(response.headers.get(b"Location") or b"", url)
+        if not 200 <= response.status < 300:
+            return answer
+
+        sent = hop.sent if hop.sent and hop.sent.response.body == response.body else None
+        if sent and sent.is_stopped and hop.is_file:
+            return _blame(ProjectFault.cut_off(self._engine.crawler))
+        is_cut = "dataloss" in response.flags and len(response.body) < KEPT
+        is_strict = page.meta.get("download_fail_on_dataloss", self._fails_on_dataloss)
+        if sent and sent.damage:
+            answer.error = f"unreadable body: {sent.damage}"
+        elif is_cut and (is_strict or not response.body):
+            answer.error = "unreadable body: it was cut short"
+        else:
+            _read(answer, response, url)
+        if answer.error and is_cut:
+            answer.trouble = "reset"
         return answer
 
 
-class _Cookies:
-    """The cookies of one fetch. The crawl's own jars neither give nor get any."""
-
-    def __init__(self) -> None:
-        as_browsers_do = DefaultCookiePolicy(
-            strict_domain=True, strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain
-        )
-        self._jar = CookieJar(as_browsers_do)
-
-    def take(self, response: Response, url: str) -> None:
-        if b"Set-Cookie" in response.headers:
-            self._jar.extract_cookies(response, Request(url))
-
-    def header_for(self, url: str) -> bytes | None:
-        if not self._jar:
-            return None
-        request = Request(url)
-        self._jar.add_cookie_header(request)
-        return request.headers.get(b"Cookie")
+def _failed(hop: Hop, error: Exception) -> Answer:
+    if isinstance(error, ProjectFault):
+        return _blame(error)
+    if is_our_fault(error):
+        raise error
+    trouble = trouble_of(error, direct=not (hop.proxy or hop.rewritten_to))
+    words = describe(error, hop.rewritten_to)
+    is_from_the_network = error is hop.failure and not isinstance(error, NotSupported)
+    # An IgnoreRequest that no middleware of the project's has raised is our own gate's.
+    if trouble == "other" and not (is_from_the_network or isinstance(error, IgnoreRequest)):
+        return _blame(ProjectFault.in_downloader(error, words))
+    if hop.proxy:
+        words = f"through a proxy: {words}"
+    return Answer(exception=error, error=words, trouble=trouble)
 
 
-def _read(answer: Answer, response: Response, content_encoding: str, url: str) -> None:
-    """Take the file in a 2xx response, or where it points. Raises ValueError if unreadable."""
+def _blame(fault: ProjectFault) -> Answer:
+    return Answer(exception=fault, error=str(fault), trouble="project")
+
+
+def _read(answer: Answer, response: Response, url: str) -> None:
+    """Take the file in a 2xx response, or where it points."""
     body = response.body
-    if content_encoding:
-        body = codings.decode(body, content_encoding, _KEPT)
-    is_cut = "dataloss" in response.flags or "download_stopped" in response.flags
-    if is_cut and len(body) < _KEPT:
-        raise ValueError("it was cut short")
-
     content_type = header(response.headers, b"Content-Type")
     if page := markup.as_page(body[:_LONGEST_PAGE], content_type):
         if (text := markup.preformatted_text(page)) is not None:
-            if len(text) < _KEPT <= len(body) and "</pre" not in page.lower():
+            if len(text) < KEPT <= len(body) and "</pre" not in page.lower():
                 text = text[: text.rfind(b"\n") + 1]  # half a rule is another rule
             body, answer.from_page = text, True
         elif (target := markup.refresh_target(page, url)) and (target := followable(target, url)):
             body, answer.points_to = b"", target
-    answer.body = body[:_KEPT]
+    answer.body = body[:KEPT]

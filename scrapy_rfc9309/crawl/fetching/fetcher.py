@@ -49,16 +49,19 @@ class Fetcher:
             if is_new_html or fetch.status == 202:  # often a bot check that does not say so
                 fetch = replace(fetch, max_age=MIN_MAX_AGE)
 
-        if not fetch.good and self._policy.asks_whether_site_is_up(
+        is_outage = not fetch.good and fetch.trouble != "project"
+        if is_outage and self._policy.asks_whether_site_is_up(
             record_after(origin, record, fetch), fetch.at
         ):
-            home = await self.client.get(f"{origin}/", cause, timeout, max_redirects=0)
+            home = await self.client.get(
+                f"{origin}/", cause, timeout, max_redirects=0, is_file=False
+            )
             site_up = home.response is not None and 200 <= home.response.status < 400
             fetch = replace(fetch, site_up=site_up, at=time.time())
         return fetch, answer.body
 
     async def fetch_tdmrep(self, origin: str, cause: Request, agent: str) -> tuple[Fetch, bytes]:
-        answer = await self._get_as_a_page(origin + TDMREP_PATH, cause, MAX_REDIRECTS)
+        answer = await self._get_as_a_page(origin + TDMREP_PATH, cause, is_file=True)
         fetch = result_of(answer, agent, time.time())
         if fetch.challenge:
             fetch = replace(fetch, outcome="unreachable", version=None)
@@ -69,12 +72,13 @@ class Fetcher:
 
     async def ask_page(self, url: str, like: Request) -> Reply:
         """How the site answers a page that no spider will see. It travels as `like` does."""
-        page = (await self._get_as_a_page(url, like, 0)).response
+        page = (await self._get_as_a_page(url, like, is_file=False)).response
         return NO_REPLY if page is None else reply_of(page)
 
-    async def _get_as_a_page(self, url: str, cause: Request, max_redirects: int) -> Answer:
+    async def _get_as_a_page(self, url: str, cause: Request, *, is_file: bool) -> Answer:
         """It keeps to robots.txt and to the pace. Raises Abandoned if the site was not asked."""
-        answer = await self.client.get(url, cause, max_redirects=max_redirects, obeying=True)
+        redirects = MAX_REDIRECTS if is_file else 0
+        answer = await self.client.get(url, cause, None, redirects, obeying=True, is_file=is_file)
         is_unasked = isinstance(answer.exception, RobotsUnreachable | SiteRefusing)
         if is_unasked and not answer.redirected_to:
             raise Abandoned

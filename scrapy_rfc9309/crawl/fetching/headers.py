@@ -14,6 +14,8 @@ from scrapy_rfc9309.origins.urls import origin_of, without_credentials
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*(?:"([^"]*)"|([^\s,;]*)))?')
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 _LONGEST = 2.0**31  # RFC 9111 1.2.2
+# No site asks for a wait of 31 years, so a higher Retry-After is a Unix time.
+_EARLIEST_UNIX_TIME = 1e9
 _LONGEST_PRICE = 60
 # The header by which a CDN marks a challenge, its values, and who that is.
 _CHALLENGES = {
@@ -63,14 +65,27 @@ def freshness(headers: Headers, now: float) -> float | None:
 
 
 def retry_after(headers: Headers, now: float) -> float | None:
-    """The longest, if the header is repeated. A date counts from the site's own clock."""
+    """The longest, if the header is repeated. A date or Unix time is by the site's own clock."""
     sent, waits = _date(header(headers, b"Date")) or now, []
     for value in (line.decode("latin-1") for line in headers.getlist(b"Retry-After")):
         if (date := _date(value)) is not None:
             waits.append(max(date - sent, 0.0))
-        else:  # a proxy may have joined the lines
-            waits += [s for part in value.split(",") if (s := _seconds(part.strip())) is not None]
+            continue
+        for part in value.split(","):  # a proxy may have joined the lines
+            seconds = _seconds(part.strip())
+            if seconds is not None:
+                is_time = seconds >= _EARLIEST_UNIX_TIME
+                waits.append(max(seconds - sent, 0.0) if is_time else seconds)
     return max(waits, default=None)
+
+
+def is_failure(response: Response) -> bool:
+    """Whether the site says that it cannot answer just now, which tells nothing of its rules."""
+    # Departures from RFC 9309 2.3.1.3: a 429 counts as a 5xx, as it does for Google. So does
+    # Shopify's 430 and any error that says when to come back. A 407 is our proxy speaking.
+    if 400 <= response.status < 500:
+        return response.status in (407, 429, 430) or b"Retry-After" in response.headers
+    return not 200 <= response.status < 400
 
 
 def challenge_in(response: Response) -> str | None:

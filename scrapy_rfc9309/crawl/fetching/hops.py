@@ -1,108 +1,150 @@
-"""One download through Scrapy's downloader, with a bound on its size."""
+"""One URL of a fetch: what came of asking for it, and which answer counts as the site's."""
 
+import re
+from base64 import b64encode, urlsafe_b64encode
 from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
-from scrapy import Request, signals
-from scrapy.exceptions import StopDownload
+from scrapy import Request
 from scrapy.http import Response
+from scrapy.responsetypes import responsetypes
 
-from scrapy_rfc9309.crawl.fetching.handler_options import BrowserVisit, prepare_for_curl
-from scrapy_rfc9309.crawl.fetching.headers import header
-from scrapy_rfc9309.crawl.scrapy_private.downloads import OwnDownloads
-from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY, Engine
-from scrapy_rfc9309.crawl.scrapy_private.handlers import LIMIT_KEY
+from scrapy_rfc9309.crawl.fetching import codings
+from scrapy_rfc9309.crawl.fetching.cookies import Cookies
+from scrapy_rfc9309.crawl.fetching.headers import challenge_in, header, is_failure
+from scrapy_rfc9309.crawl.fetching.project_faults import ProjectFault
+from scrapy_rfc9309.origins.record import NOT_THERE
 from scrapy_rfc9309.robots import SIZE_LIMIT
 
-# Compression can lengthen a file a little.
-WIRE_LIMIT = SIZE_LIMIT + 4096
+# One byte past the limit tells the reader that the file was cut.
+KEPT = SIZE_LIMIT + 1
+
+# A middleware that rotates proxies gives one up at each try. A failure needs few, as we ask
+# again later. An answer such as 403 would allow everything, so another route is worth more.
+_TRIES_OF_A_FAILURE = 2
+_TRIES_OF_A_BAN = 6
+# Code that is not Scrapy's may queue or retry. By default this makes Scrapy's own 180 seconds.
+_TIMEOUTS_FOR_OTHERS = 6
+_USER_AGENT_LINE = re.compile(rb"user-agent[ \t]*:", re.IGNORECASE)
+
+
+class Sent(NamedTuple):
+    """What the download handler brought, before any middleware has seen it."""
+
+    response: Response  # without its Content-Encoding
+    damage: str | None  # why the body could not be decompressed
+    is_stopped: bool  # by a signal handler of the project's, before all of it had come
+
+    @classmethod
+    def read(cls, response: Response, *, is_at_limit: bool) -> "Sent":
+        """Scrapy's decompression cannot stop at a size, and fails before the status is seen."""
+        headers, body, damage = response.headers, response.body, None
+        is_whole = header(headers, b"Content-Length") == str(len(body))
+        coding = header(headers, b"Content-Encoding")
+        if coding:
+            del headers[b"Content-Encoding"]
+            try:
+                body = codings.decode(body, coding, KEPT)
+            except ValueError as error:
+                damage = str(error)
+            # A compressed stream marks its own end.
+            is_whole = is_whole or body != response.body
+            kind = responsetypes.from_args(headers=headers, url=response.url, body=body)
+            response = kind(response.url, response.status, headers, body, response.flags)
+        is_stopped = "download_stopped" in response.flags and not (is_whole or is_at_limit)
+        return cls(response, damage, is_stopped)
 
 
 @dataclass(slots=True)
 class Hop:
     url: str
-    at_home: bool = True  # on the origin first asked, which alone gets credentials
-    cookie: bytes | None = None  # set by earlier hops
+    timeout: float
+    cookies: Cookies  # of the whole fetch
+    at_home: bool  # on the origin first asked, which alone gets credentials
+    is_obeying: bool  # it is checked and paced as a page is
+    is_file: bool  # and no page
 
-    # What the download showed.
+    # The last try. The project's middlewares may make several.
+    tries: int = 0
+    request: Request | None = None
     rewritten_to: str | None = None  # by a middleware, for a fetch service; it may hold a key
     proxy: str | None = None
-    was_missing: bool = False
+    cookie_sent: bytes | None = None
     received: int = 0
-    content_encoding: str = ""
-    browser: BrowserVisit | None = None
+    sent: Sent | None = None
+    failure: Exception | None = None  # why nothing was sent
 
+    # What the project's middlewares did.
+    replacements: int = 0
+    replaced: ProjectFault | None = None  # set while the request under way is for something else
 
-class HopDownloader:
-    def __init__(self, engine: Engine, downloads: OwnDownloads) -> None:
-        self._downloads = downloads
-        self._running: dict[int, Hop] = {}
-        self._signals = engine.crawler.signals
-        self._listeners = (
-            (self._about_to_send, signals.request_reached_downloader),
-            (self._stop_at_limit, signals.bytes_received),
-            (self._answered, signals.response_downloaded),
-        )
+    @property
+    def patience(self) -> float:
+        """The seconds that a middleware, or another package's download handler, may take."""
+        return self.timeout * _TIMEOUTS_FOR_OTHERS
 
-    async def download(self, hop: Hop, request: Request, timeout: float) -> Response:
-        """Return the response with its body still in `hop.content_encoding`."""
-        request.meta.update(
-            {FETCH_KEY: id(hop), LIMIT_KEY: WIRE_LIMIT, "download_timeout": timeout}
-        )
-        # Listening only during fetches spares every page these signals.
-        if not self._running:
-            for listener, signal in self._listeners:
-                self._signals.connect(listener, signal)
-        self._running[id(hop)] = hop
-        try:
-            return await self._downloads.download(request)
-        except Exception as error:
-            if hop.browser and (response := hop.browser.response_behind(error)):
-                return response
-            raise
-        finally:
-            del self._running[id(hop)]
-            if not self._running:
-                for listener, signal in self._listeners:
-                    self._signals.disconnect(listener, signal)
+    @property
+    def has_failed(self) -> bool:
+        return self.sent is None or is_failure(self.sent.response)
 
-    def _hop(self, request: Request) -> Hop | None:
-        return self._running.get(request.meta.get(FETCH_KEY, 0))
+    @property
+    def may_try_again(self) -> bool:
+        is_missing = self.sent is not None and self.sent.response.status in NOT_THERE
+        most = _TRIES_OF_A_FAILURE if self.has_failed or is_missing else _TRIES_OF_A_BAN
+        return self.tries < most
 
-    def _about_to_send(self, request: Request) -> None:
-        # Here, because middlewares after ours add proxies, credentials and browsers.
-        if not (hop := self._hop(request)):
-            return
-        headers, meta = request.headers, request.meta
-        hop.rewritten_to = request.url if request.url != hop.url else None
-        # We retry a failure ourselves, later. A retry middleware may do so while it swaps proxies.
-        meta["dont_retry"] = meta.get("proxy") in (None, "", hop.proxy)
-        hop.proxy = meta.get("proxy")
-        hop.received, hop.content_encoding = 0, ""
-        if not hop.at_home and not hop.rewritten_to:  # a service needs its own key
-            headers.pop(b"Authorization", None)
-            headers.pop(b"Cookie", None)
-        if hop.cookie and not (headers.get(b"Cookie") or b"").endswith(hop.cookie):
-            headers[b"Cookie"] = b"; ".join([*headers.getlist(b"Cookie"), hop.cookie])
-        if meta.get("impersonate"):
-            prepare_for_curl(request, with_login=hop.at_home)
-        if meta.get("playwright"):
-            hop.browser = BrowserVisit(request)
+    @property
+    def is_worth_asking_with_cookie(self) -> bool:
+        """Some sites answer with an error until their cookie comes back, as it does with pages."""
+        if self.sent is None or self.tries != 1 or not self.is_file:
+            return False
+        response = self.sent.response
+        if response.status < 400 or response.status in NOT_THERE:
+            return False
+        if b"Retry-After" in response.headers or challenge_in(response):
+            return False
+        return self.cookies.header_for(self.url) != self.cookie_sent
 
-    def _stop_at_limit(self, data: bytes, request: Request) -> None:
-        if hop := self._hop(request):
-            hop.received += len(data)
-            if hop.received > WIRE_LIMIT:
-                raise StopDownload(fail=False)
+    def is_asked_for_by(self, request: Request) -> bool:
+        """Whether a middleware's request still asks for our URL: at a mirror, or of a service.
 
-    def _answered(self, response: Response, request: Request) -> None:
-        if not (hop := self._hop(request)):
-            return
-        # It would allow everything, so it is worth one retry. After many, the last might fail.
-        if 400 <= response.status < 500 and response.status != 429:
-            request.meta["dont_retry"], hop.was_missing = hop.was_missing, True
-        elif b"Retry-After" in response.headers:
-            request.meta["dont_retry"] = True
-        # Scrapy's decompression has no way to stop at a size, and fails before the status is seen.
-        if b"Content-Encoding" in response.headers:
-            hop.content_encoding = header(response.headers, b"Content-Encoding")
-            del response.headers[b"Content-Encoding"]
+        Its meta cannot tell, as `request.replace` hands that to a request for a token too.
+        """
+        if request.url == self.url:
+            return True
+        ours, theirs = urlsplit(self.url), urlsplit(request.url)
+        if theirs.path.endswith(ours.path):
+            return True
+        if theirs.netloc == ours.netloc:  # such as /login?next=/robots.txt
+            return False
+        headers = [header(request.headers, name) for name in request.headers if name != b"Referer"]
+        text = unquote(" ".join([request.url, request.body.decode("latin-1"), *headers]))
+        spellings = [unquote(ours.netloc + ours.path)]
+        for encode in (b64encode, urlsafe_b64encode):
+            spellings.append(encode(self.url.encode()).decode().rstrip("="))
+        return any(spelling in text for spelling in spellings)
+
+    def answer_that_counts(self, outcome: Response | Exception) -> Response | Exception:
+        """`outcome` is what came out of the middlewares."""
+        from_site = self.sent.response if self.sent else self.failure
+        if self.replaced:
+            return from_site or self.replaced
+        if from_site is None:  # it never reached the wire: a middleware has downloaded it itself
+            return outcome
+        if isinstance(outcome, Response) and self._may_stand_in(outcome):
+            return outcome
+        return from_site
+
+    def _may_stand_in(self, response: Response) -> bool:
+        """A middleware may have got the file by another route, or have made a response up."""
+        holds_rules = _USER_AGENT_LINE.search(response.body) is not None
+        if self.sent is None:
+            return holds_rules
+        if self.rewritten_to or self.is_obeying:  # a service's answer may need unwrapping
+            return True
+        sent = self.sent.response
+        if challenge_in(sent):
+            return True
+        has_sent_rules = sent.status < 300 and _USER_AGENT_LINE.search(sent.body) is not None
+        return holds_rules and not has_sent_rules

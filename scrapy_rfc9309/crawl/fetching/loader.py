@@ -8,8 +8,9 @@ from secrets import token_hex
 from typing import Any
 
 from scrapy import Request, signals
+from scrapy.http import TextResponse
 
-from scrapy_rfc9309.crawl.concurrency import OWN_FAULT, Latch, sleep, spawn
+from scrapy_rfc9309.crawl.concurrency import OWN_FAULT, Latch, own_faults, sleep, spawn
 from scrapy_rfc9309.crawl.fetching.fetcher import Fetcher
 from scrapy_rfc9309.crawl.parser import Rfc9309RobotParser
 from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned
@@ -21,6 +22,7 @@ from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import FileArrived
 from scrapy_rfc9309.origins.record import Fetch, Record, record_after
 from scrapy_rfc9309.origins.snapshot import NO_RULES
+from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import failure
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.stores.protocol import Lease
@@ -38,6 +40,9 @@ class _Load:
     get: GetFile
     deliver: Callable[[FileArrived], None]
     record: Record | None
+    # The last good file, if this load has brought another than the known one.
+    body: bytes = b""
+    content: Any = None
     done: Latch = field(default_factory=Latch)
     is_abandoned: bool = False
 
@@ -50,10 +55,12 @@ class Loader:
     def __init__(self, engine: Engine, config: Config, store: StoreLink) -> None:
         self.fetcher = Fetcher(engine, config)
         self._engine, self._store = engine, store
+        self._is_dry_run = config.dry_run
         self._running: set[_Load] = set()
 
     def open(self) -> None:
         """Once the engine exists. What is put around the wire here runs after the gate's wait."""
+        self.fetcher.client.open()
 
     def pool_size(self, request: Request) -> int:
         """How many connections the request's handler keeps to one origin, or 0 for any number."""
@@ -89,6 +96,8 @@ class Loader:
             now, text = time.time(), f"{OWN_FAULT}: {type(error).__name__}"
             fault = Fetch("unreachable", now, get.agent, error=text, trouble="project")
             arrived = FileArrived(get, record_after(name, load.record, fault), as_of=now)
+        with own_faults():
+            await self._send_robots_parsed(load)
         self._running.discard(load)
         load.done.open()
         load.deliver(arrived)
@@ -104,7 +113,7 @@ class Loader:
         try:
             if (record := newer(load.record, found.record, time.time())) is not load.record:
                 assert record
-                load.deliver(FileArrived(get, record, await self._read(load, record, found.body)))
+                load.deliver(FileArrived(get, record, self._read(load, record, found.body)))
             if not get.is_due(record, now := time.time()):
                 return FileArrived(get, record, as_of=now)
             if not found.may_fetch or load.is_unwanted:
@@ -117,15 +126,20 @@ class Loader:
                     await sleep(_FIRST_POLL)  # or those who still wait would ask again at once
                 raise Abandoned
             record = record_after(name, record, fetch)
-            if get.name == "robots.txt":
-                self._store.add_fetch(name, fetch, body)
-            elif fetch.good or record.last_good is None:  # else the stored copy stays as it is
-                self._store.add_tdmrep(record, body)
+            self._store_result(get, record, fetch, body)
         finally:
             if found.is_leased:
                 self._store.release(lease)
-        content = await self._read(load, record, body)
+        content = self._read(load, record, body)
         return FileArrived(get, record, content, as_of=fetch.at, is_fetched=True)
+
+    def _store_result(self, get: GetFile, record: Record, fetch: Fetch, body: bytes) -> None:
+        if fetch.trouble == "project":  # it says nothing of the site
+            return
+        if get.name == "robots.txt":
+            self._store.add_fetch(record.origin, fetch, body)
+        elif fetch.good or record.last_good is None:  # else the stored copy stays as it is
+            self._store.add_tdmrep(record, body)
 
     async def _fetch(self, load: _Load) -> tuple[Fetch, bytes]:
         name, get = load.origin.name, load.get
@@ -142,7 +156,7 @@ class Loader:
             )
         return fetch, body
 
-    async def _read(self, load: _Load, record: Record, body: bytes | None) -> Any:
+    def _read(self, load: _Load, record: Record, body: bytes | None) -> Any:
         """Take up a new record. Returns its file, or None if that is the known one."""
         known, good = load.record and load.record.last_good, record.last_good
         content: Any = None
@@ -151,11 +165,26 @@ class Loader:
                 content = TdmRep.parse(body or b"" if good.version else b"[]")
             else:
                 content = RobotsTxt.parse(body) if good.version and body else NO_RULES
+            load.body, load.content = body or b"", content
         load.record = record
-        robots_parsed = getattr(signals, "robots_parsed", None)  # Scrapy 2.18 and later
-        if good != known and robots_parsed and load.get.name == "robots.txt":
-            file = content or load.origin.files(load.get.crawler).robots.content
-            await self._engine.crawler.signals.send_catch_log_async(
-                robots_parsed, robotparser=Rfc9309RobotParser(file), request=load.get.cause
-            )
         return content
+
+    async def _send_robots_parsed(self, load: _Load) -> None:
+        """Only for the file that ends up in force, as a SitemapSpider heeds just one signal."""
+        signal = getattr(signals, "robots_parsed", None)  # Scrapy 2.18 and later
+        good = load.record.last_good if load.record else None
+        if signal is None or good is None or load.content is None or load.get.name != "robots.txt":
+            return
+        if self._is_dry_run:  # Scrapy's own middleware is in charge, and sends it
+            return
+        url, page = robots_url(load.origin.name), load.get.cause
+        response = TextResponse(
+            good.redirected_to or url,
+            status=good.status or 200,
+            body=load.body,
+            encoding="utf-8",
+            request=Request(url, meta={"is_robotstxt_request": True}),
+        )
+        await self._engine.crawler.signals.send_catch_log_async(
+            signal, robotparser=Rfc9309RobotParser(load.content), request=page, response=response
+        )

@@ -1,7 +1,6 @@
 """HTML that stands in for a text file: a meta refresh to it, or a browser's view of it."""
 
 import re
-from contextlib import suppress
 
 from parsel import Selector
 from w3lib.encoding import html_to_unicode
@@ -13,10 +12,6 @@ _USER_AGENT_LINE = re.compile(r"[\r\n][ \t]*user-agent[ \t]*:|^user-agent:", re.
 # As in Scrapy: a later refresh is a page that reloads itself, and only a page's start is searched.
 _LONGEST_REFRESH_DELAY = 100
 _SEARCHED_FOR_REFRESH = 4096
-# Browsers give windows-1252's five unassigned bytes the code points of the same number.
-_WINDOWS_1252_BYTES = {
-    ord(bytes([byte]).decode("cp1252", "ignore") or chr(byte)): byte for byte in range(128, 160)
-}
 
 
 def as_page(body: bytes, content_type: str) -> str | None:
@@ -47,8 +42,4 @@ def preformatted_text(page: str) -> bytes | None:
         return None
     for line_break in body[0].root.iter("br"):
         line_break.tail = "\n" + (line_break.tail or "")
-    text = body.xpath("string(.//pre)").get(default="")
-    # Where the site names no charset, a browser shows UTF-8 as windows-1252: é as Ã©.
-    with suppress(UnicodeError):
-        text = text.translate(_WINDOWS_1252_BYTES).encode("latin-1").decode()
-    return text.encode()
+    return body.xpath("string(.//pre)").get(default="").encode()

@@ -3,7 +3,7 @@
 from functools import partial
 
 from scrapy_rfc9309.crawl.fetching.client import Answer
-from scrapy_rfc9309.crawl.fetching.headers import challenge_in, freshness, retry_after
+from scrapy_rfc9309.crawl.fetching.headers import challenge_in, freshness, is_failure, retry_after
 from scrapy_rfc9309.origins.record import Fetch, version_of
 
 
@@ -24,7 +24,6 @@ def result_of(answer: Answer, agent: str, now: float) -> Fetch:
     if 200 <= status < 300:
         version, size = version_of(answer.body), len(answer.body)
         return fetch("fetched", version=version, size=size, max_age=freshness(headers, now))
-    # Departures: a 429 counts as a 5xx, as it does for Google, and a 407 is our proxy speaking.
-    if 400 <= status < 500 and status not in (407, 429):
-        return fetch("missing", max_age=freshness(headers, now))
-    return fetch("unreachable", retry_after=retry_after(headers, now))
+    if is_failure(response):
+        return fetch("unreachable", retry_after=retry_after(headers, now))
+    return fetch("missing", max_age=freshness(headers, now))

@@ -1,5 +1,7 @@
 """Why a download failed, in terms that are the same for every download handler."""
 
+import errno
+import os
 import socket
 import ssl
 from collections.abc import Iterator
@@ -38,6 +40,21 @@ def trouble_of(error: BaseException, *, direct: bool) -> Trouble:
             built_in = type(error).__module__.startswith(("scrapy.", "twisted."))
             return "proxy" if kind in ("dns", "refused") and not (direct and built_in) else kind
     return "other"
+
+
+def is_short_of_files(error: BaseException) -> bool:
+    """Whether this process could open no more files or sockets."""
+    # Twisted keeps only the text of the system's error.
+    texts = os.strerror(errno.EMFILE), os.strerror(errno.ENFILE)
+    if any(text in str(link) for link in _chain(error) for text in texts):
+        return True
+    if trouble_of(error, direct=True) != "dns":
+        return False
+    try:  # a resolver that is short of files just says that it does not know the name
+        socket.socket().close()
+    except OSError as shortage:
+        return shortage.errno in (errno.EMFILE, errno.ENFILE)
+    return False
 
 
 def is_cut_by_crawl(error: Exception) -> bool:

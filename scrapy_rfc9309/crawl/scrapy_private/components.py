@@ -11,6 +11,9 @@ from typing import Any
 from queuelib.queue import LifoDiskQueue
 from scrapy import Request
 
+# `scrapy view` runs the code of `fetch`.
+_ONE_SHOT_COMMANDS = {f"scrapy.commands.{name}" for name in ("shell", "fetch", "parse", "check")}
+
 
 def keep_out_of_http_cache(request: Request) -> None:
     """For this response alone. `dont_cache` would pass to the retry and to follow-up requests."""
@@ -52,12 +55,12 @@ def redis_codec(queue: Any) -> tuple[Callable[[Request], Any], Callable[[Any], R
 
 
 def in_one_shot_command() -> bool:
-    """Whether `scrapy shell`, `fetch` or `view` is running, where a person waits for one page.
+    """Whether a command such as `scrapy shell` is running, where a person waits for a few pages.
 
     Scrapy sets no flag for them, and takes the command's name out of `sys.argv`.
     """
     main_frame = sys._current_frames().get(threading.main_thread().ident or 0)
     return any(
-        frame.f_globals.get("__name__") in ("scrapy.commands.shell", "scrapy.commands.fetch")
+        frame.f_globals.get("__name__") in _ONE_SHOT_COMMANDS
         for frame, _ in traceback.walk_stack(main_frame)
     )

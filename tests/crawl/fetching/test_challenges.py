@@ -102,34 +102,31 @@ async def test_without_a_known_file_the_status_decides(site, caplog, status, err
     assert any("challenge" in text and web.origin in text for text in messages(caplog, "WARNING"))
 
 
-async def fetches_after_5_and_11_minutes(web, skip_ahead):
-    counts = []
-    for minutes in (0, 5, 6):
-        skip_ahead(minutes * MINUTE)
-        await short_crawl([web.url()])
-        counts.append(len(web.fetches))
-    return counts[1:]
-
-
 @pytest.mark.parametrize(
-    ("answer", "fetches"),
-    [(challenge(), [1, 2]), (HTML, [1, 2]), (202, [1, 2]), (403, [1, 2]), (404, [1, 1])],
-    ids=["challenge", "HTML", "202", "403", "404"],
+    ("answer", "is_known", "fetches"),
+    [
+        (challenge(), True, [1, 2]),
+        (HTML, True, [1, 2]),
+        (202, True, [1, 2]),
+        (404, True, [1, 1]),
+        (challenge(), False, [1, 2]),
+        (403, False, [1, 2]),
+        (HTML, False, [1, 1]),
+    ],
 )
 @ensureDeferred
-async def test_what_replaces_a_known_file_for_ten_minutes(known_site, skip_ahead, answer, fetches):
-    web = await known_site(answer)
-    assert await fetches_after_5_and_11_minutes(web, skip_ahead) == fetches
+async def test_what_lasts_only_ten_minutes(site, known_site, skip_ahead, answer, is_known, fetches):
+    web, counts = await known_site(answer) if is_known else site(answer), []
 
+    async def plan():
+        for minutes in (0, 5, 6):
+            skip_ahead(minutes * MINUTE)
+            yield web.url(f"/after{minutes}")
+            await until(lambda: len(web.pages) > len(counts))
+            counts.append(len(web.fetches))
 
-@pytest.mark.parametrize(
-    ("answer", "fetches"), [(challenge(), [1, 2]), (HTML, [1, 1])], ids=["challenge", "HTML"]
-)
-@ensureDeferred
-async def test_of_a_new_sites_answers_only_a_challenge_is_so_short(
-    site, skip_ahead, answer, fetches
-):
-    assert await fetches_after_5_and_11_minutes(site(answer), skip_ahead) == fetches
+    await short_crawl(plan)
+    assert counts[1:] == fetches
 
 
 @ensureDeferred

@@ -29,6 +29,7 @@ POOLED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", POOLED)
 def test_a_handlers_pool_makes_no_origin_unreachable(site, worker, settings):
     def once_all_were_asked(handler):
@@ -41,6 +42,7 @@ def test_a_handlers_pool_makes_no_origin_unreachable(site, worker, settings):
     assert "unreachable" not in run.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [pytest.param({}, id="HTTP/1.1"), *POOLED])
 def test_300_hanging_origins_keep_no_new_one_waiting_and_no_close(site, worker, settings):
     hanging, healthy = [site(hang) for _ in range(300)], site(RULES)
@@ -52,6 +54,7 @@ def test_300_hanging_origins_keep_no_new_one_waiting_and_no_close(site, worker, 
     assert run.finish().stats["robotstxt/skipped_at_close"] == 300
 
 
+@pytest.mark.slow
 def test_hanging_origins_stay_within_the_limit_on_open_files(site, worker):
     hanging, healthy = [site(hang) for _ in range(260)], site(RULES)
     urls = [web.url() for web in hanging] + healthy.urls(20)

@@ -9,7 +9,7 @@ from pytest_twisted import ensureDeferred
 from scrapy.http import Headers
 
 from scrapy_rfc9309.crawl.fetching.codings import decode, zstd
-from scrapy_rfc9309.crawl.fetching.headers import freshness
+from scrapy_rfc9309.crawl.fetching.headers import freshness, retry_after
 from scrapy_rfc9309.robots import SIZE_LIMIT
 from tests.support.answers import as_browser_shows, raw_deflate, refresh
 from tests.support.crawls import RULES, fetch_once
@@ -50,6 +50,22 @@ def test_freshness_is_read_as_rfc_9111_does(headers, seconds):
 
 
 @pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "120"}, 120),
+        ({"Retry-After": "5, 120"}, 120),
+        ({"Retry-After": date(90)}, 90),
+        ({"Retry-After": str(NOW + 90)}, 90),
+        ({"Retry-After": str(NOW + 90), "Date": date(60)}, 30),
+        ({"Retry-After": str(NOW - 90)}, 0),
+        ({"Retry-After": "soon"}, None),
+    ],
+)
+def test_retry_after_is_seconds_a_date_or_a_unix_time(headers, seconds):
+    assert retry_after(Headers(headers), NOW) == seconds
+
+
+@pytest.mark.parametrize(
     ("coding", "compress"),
     [
         ("gzip", gzip.compress),
@@ -81,7 +97,6 @@ ODD = "User-agent: *\nDisallow: /a?b&copy=<1>\nDisallow: /café\n"
     ("page", "text"),
     [
         (as_browser_shows(ODD), ODD),
-        (as_browser_shows(ODD.encode().decode("cp1252")), ODD),
         (f"\ufeff<!DOCTYPE html>\n<title>robots</title>\n<BODY>\n<PRE>{RULES}</PRE>\n", RULES),
         (f"<pre>{RULES}</pre><div></div><script>track()</script>", RULES),
         (f"<pre>{RULES.replace(chr(10), '<br>')}</pre>", RULES),

@@ -10,6 +10,7 @@ from email.utils import formatdate
 
 import brotli
 import pytest
+import scrapy
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.downloadermiddlewares import httpauth
@@ -35,7 +36,11 @@ GZIP = {"Content-Encoding": "gzip"}
 PAST_LIMIT = RULES + "#" * 512_000 + "\nDisallow: /open\n"
 
 
-@pytest.fixture(autouse=True, params=HANDLERS, ids=lambda handler: handler.name)
+@pytest.fixture(
+    autouse=True,
+    params=[HANDLERS[0], *(pytest.param(other, marks=pytest.mark.slow) for other in HANDLERS[1:])],
+    ids=lambda handler: handler.name,
+)
 def handler(request, monkeypatch):
     for name, value in request.param.settings.items():
         monkeypatch.setitem(SETTINGS, name, value)
@@ -61,6 +66,11 @@ def _no_name_server(monkeypatch):
 
     for name in ("getaddrinfo", "gethostbyname"):
         monkeypatch.setattr(socket, name, knowing(getattr(socket, name)))
+
+
+def needs_word_of_failed_connections(handler):
+    if handler.name == "http2" and scrapy.version_info < (2, 20):
+        pytest.skip("this handler reports no failed connection, so our deadline ends the fetch")
 
 
 def coded(body, coding):
@@ -153,7 +163,9 @@ async def test_a_2xx_is_obeyed_up_to_the_size_limit(site, answer):
     ],
 )
 @ensureDeferred
-async def test_an_endless_body_or_a_bomb_costs_little_memory(site, coding, compress):
+async def test_an_endless_body_or_a_bomb_costs_little_memory(site, handler, coding, compress):
+    if handler.name == "http2" and not coding and scrapy.version_info < (2, 18):
+        pytest.skip("this handler cannot stop a download")
     web = site(coded(compress(RULES.encode() + bytes(5 * 10**7)), coding) if coding else endless)
     await visit(site(RULES))  # so that imports are not counted
     tracemalloc.start()
@@ -190,7 +202,8 @@ async def test_a_missing_file_allows_everything(site, answer):
 @pytest.mark.parametrize(
     ("answer", "status"),
     [
-        *((reply(status), status) for status in (407, 429, 500, 502, 503, 599)),
+        *((reply(status), status) for status in (407, 429, 430, 500, 502, 503, 599)),
+        (reply(403, headers={"Retry-After": 60}), 403),
         (reply(200, "not gzip", GZIP), 200),
         (reply(200, ZIPPED[:-12], GZIP), 200),
         (coded("not brotli", "br"), 200),
@@ -244,7 +257,10 @@ def not_tls(port_taker):
 @pytest.mark.parametrize("trouble", ["dns", "refused", "tls"])
 @pytest.mark.parametrize("after_redirect", [False, True])
 @ensureDeferred
-async def test_a_failure_to_connect_is_named_with_its_server(site, trouble, after_redirect):
+async def test_a_failure_to_connect_is_named_with_its_server(
+    site, handler, trouble, after_redirect
+):
+    needs_word_of_failed_connections(handler)
     url = {
         "dns": f"https://{NO_SUCH_HOST}/",
         "refused": f"https://127.0.0.1:{free_port()}/",
@@ -272,7 +288,8 @@ async def test_a_proxys_failure_is_not_the_sites(site, handler, scheme, fault):
 
 
 @ensureDeferred
-async def test_a_site_that_refused_the_connection_is_crawled_once_it_listens(site):
+async def test_a_site_that_refused_the_connection_is_crawled_once_it_listens(site, handler):
+    needs_word_of_failed_connections(handler)
     port, sites = free_port(), []
     scheme = site().origin.partition(":")[0]
 
@@ -293,7 +310,7 @@ async def test_dns_tls_and_connection_failures_stop_the_origin(site):
         not_tls(site(kind=Site)),
         f"http://127.0.0.1:{free_port()}/",
     ]
-    spider = await crawl(urls, RFC9309_HOLD_TIMEOUT=0, RFC9309_FETCH_TIMEOUT=2)
+    spider = await crawl(urls, RFC9309_HOLD_TIMEOUT=0, RFC9309_FETCH_TIMEOUT=1)
     assert spider.errors == [RobotsUnreachable] * 3
     assert all(decision.error for decision in spider.decisions)
     assert sum(n for key, n in spider.stats.items() if "robotstxt/exception_count/" in key) == 3
@@ -432,7 +449,7 @@ async def test_a_refresh_does_not_queue_behind_pages(site):
         await until(lambda: len(web.pages) >= 2)
         yield web.url("/last")
 
-    await crawl(plan, DOWNLOAD_DELAY=0.5, RFC9309_TTL=0.2)
+    await crawl(plan, DOWNLOAD_DELAY=0.25, RFC9309_TTL=0.1)
     assert web.fetches[1].at < web.page_hits[4].at
 
 

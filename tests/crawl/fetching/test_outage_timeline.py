@@ -24,8 +24,9 @@ def visit(web, store, **settings):
 @pytest.mark.parametrize(
     ("past", "settings", "pages", "fetches"),
     [
-        pytest.param([(23 * HOUR, RULES)], {}, BY_COPY, 0, id="fresh"),
-        pytest.param([(HOUR, RULES), (60, 503)], {}, BY_COPY, 0, id="fresh, refresh failed"),
+        pytest.param([(9 * 60, RULES)], {}, BY_COPY, 0, id="recent"),
+        pytest.param([(23 * HOUR, RULES)], {}, BY_COPY, 1, id="unexpired"),
+        pytest.param([(HOUR, RULES), (60, 503)], {}, BY_COPY, 1, id="unexpired, failed"),
         pytest.param([(25 * HOUR, RULES)], {}, STOPPED, 1, id="first failure"),
         pytest.param([(2 * DAY, RULES), (11 * HOUR, 503)], {}, STOPPED, 1, id="11 hours"),
         pytest.param([(2 * DAY, RULES), (13 * HOUR, 503)], {}, BY_COPY, 1, id="13 hours"),
