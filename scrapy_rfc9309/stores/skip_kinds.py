@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -54,11 +54,12 @@ def skip_kinds(store: Store, origin: str | None, since: float = 0.0) -> Iterator
     """One list for each origin."""
     for _, skips in groupby(_parsed(store, origin, since), attrgetter("origin")):
         kinds: dict[str, SkipKind] = {}
-        for skip in skips:
-            key = repr(skip.shared)
-            if key not in kinds:
-                kinds[key] = SkipKind(skip)
-            kinds[key].add(skip)
+        # Neighbours are mostly alike, and comparing them costs less than making a key for each.
+        for shared, alike in groupby(skips, attrgetter("shared")):
+            first = next(alike)
+            kind = kinds.setdefault(repr(shared), SkipKind(first))
+            for skip in chain([first], alike):
+                kind.add(skip)
         yield list(kinds.values())
 
 

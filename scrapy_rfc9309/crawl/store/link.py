@@ -130,8 +130,6 @@ class StoreLink:
         lease = turns.turn_lease(origin, self._worker, gap, LEASE_SECONDS)
         self._lease_changes.pop(lease.name, None)
         granted = True, 0.0, None
-        if not self.is_shared:
-            return granted
         claimed: tuple[bool, float, Pause | None] = await self._ask(
             "turn", lambda store: (*turns.claim(store, lease), store.pause(origin)), granted, lease
         )
@@ -279,8 +277,13 @@ class StoreLink:
         self, work: Work, question: Callable[[Store], T], default: T, turn: Lease | None = None
     ) -> T:
         """A question about a `turn` waits for the earlier ones. Any other may overtake."""
+
+        def is_hopeless() -> bool:
+            # A store that takes no writes may still answer reads, but a turn needs a write.
+            return time.monotonic() < self._read_at or (turn is not None and self._failing)
+
         store = self._store
-        if store is None or time.monotonic() < self._read_at:
+        if store is None or is_hopeless():
             return default
         # A local call costs less than the hand-over to the thread.
         if self._impatient and (turn is None or self._threads.are_idle):
@@ -289,7 +292,7 @@ class StoreLink:
 
         def ask() -> T:
             # Checked again here, so that those queued behind a time-out do not each wait for one.
-            if time.monotonic() < self._read_at:
+            if is_hopeless():
                 return default
             try:
                 return question(store)
