@@ -30,10 +30,13 @@ class StoredSites:
         for used in self.settings.values():
             alike[used.rules].append(used.spider)
         self._groups = [(Sites.of(rules), spiders) for rules, spiders in alike.items()]
+        self._of_any = Sites.of(rule for rules in alike for rule in rules)
 
     def by_spider(self, origin: str) -> dict[str, SiteRule]:
         """The origin's entry of RFC9309_SITES in each spider's latest run, where it had one."""
         found: dict[str, SiteRule] = {}
+        if self._of_any.rule_for(origin) is None:  # as for most origins
+            return found
         for sites, spiders in self._groups:
             if rule := sites.rule_for(origin):
                 found.update(dict.fromkeys(spiders, rule))
@@ -41,8 +44,9 @@ class StoredSites:
 
     def used_by_runs(self, origin: str) -> SiteRule | None:
         """The strictest of the spiders' entries, which a command heeds before it asks a site."""
-        rules = (sites.rule_for(origin) for sites, _ in self._groups)
-        return max(rules, key=strictness, default=None)
+        if self._of_any.rule_for(origin) is None:
+            return None
+        return max((sites.rule_for(origin) for sites, _ in self._groups), key=strictness)
 
 
 def strictness(rule: SiteRule | None) -> tuple[bool, bool, float, bool]:

@@ -57,6 +57,17 @@ async def test_runs_are_drawn_to_scale_and_their_marks_lead_to_the_versions(page
 
 
 @pytest.mark.usefixtures("week")
+@deferred_f_from_coro_f
+async def test_small_failures_do_not_bury_an_older_loss(page, serve, past):
+    for hours in range(2, 9):
+        loss = Loss(SHOP, "failed", 1, "HTTP 500")
+        past.ran(f"h{hours}", hours * HOUR, hours * HOUR - 9, missed={"failed": 1}, losses=(loss,))
+    await page.goto(serve("--store", past.url))
+    await expect(page.locator(".events li")).to_have_count(5)
+    await expect(page.locator(".events li").last).to_contain_text("9 pages given up")
+
+
+@pytest.mark.usefixtures("week")
 def test_a_file_has_the_diffs_of_unlisted_origins_and_a_subset_has_no_runs(stored, past, tmp_path):
     past.fetched("https://busy.example", RULES, requests=99)
 

@@ -18,6 +18,7 @@ KINDS = {
     "failed_origin": "Pages failed",
 }
 
+_MAIN_EVENTS = 5
 _PLOT_HEIGHT = 80
 _HEADING_HEIGHT = 24
 _GAP = 14  # between the plots
@@ -82,6 +83,13 @@ class Chart:
     @property
     def events(self) -> list[Event]:
         return [event for _, events in self.runs for event in events]
+
+    @property
+    def main_events(self) -> list[Event]:
+        """Newest first. A page that fails every night must not bury last week's loss."""
+        events = self.events
+        by_cost = sorted(range(len(events)), key=lambda index: -events[index].cause.pages)
+        return [events[index] for index in sorted(by_cost[:_MAIN_EVENTS])]
 
     @property
     def kinds(self) -> list[str]:
