@@ -111,7 +111,7 @@ def test_the_waiting_table_keeps_a_paused_origin_and_says_what_it_leaves_out(sto
     out = stored("status").out
     assert (SHOP in out, out.splitlines()[-1]) == (
         True,
-        "100 more requests waiting for other origins",
+        "Left out: 100 requests for 2 more origins.",
     )
 
 
@@ -234,7 +234,8 @@ def test_why_at_heeds_the_site_rules_of_that_time(stored, past):
 def test_a_refusing_site_and_a_challenge_are_named(stored, past):
     past.fetched(SHOP, RULES)
     past.fetched(NEWS, 403, challenge="Cloudflare")
-    paused = Pause(SHOP, "paused", "HTTP 429", past.now - 99, past.now, past.now + HOUR, 3)
+    end = past.now + HOUR
+    paused = Pause(SHOP, "paused", "HTTP 429", past.now - 99, past.now, end, 3, asked_until=end)
     past.write(pauses={SHOP: paused})
     for command in (["report"], ["why", f"{SHOP}/a", f"{NEWS}/a"]):
         out = stored(*command).out

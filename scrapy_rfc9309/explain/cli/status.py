@@ -14,6 +14,7 @@ from scrapy_rfc9309.explain.errors import Problem
 from scrapy_rfc9309.explain.inputs import trimmed
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.explain.report.status import Status, runs_of
+from scrapy_rfc9309.explain.report.waiting import waiting_table
 from scrapy_rfc9309.explain.report.words import counted, local_time
 from scrapy_rfc9309.origins.wording import duration, iso_time
 from scrapy_rfc9309.runs import Run, WorkerRun
@@ -160,9 +161,10 @@ def _print_trouble(check: _Check) -> None:
         say(f"  {status.waiting}")
         say()
         headers = ("Origin", "Why", "Until", "The queue takes", "Waiting")
-        terminal.table(headers, list(status.waiting_rows()), 1, optional=headers[2:4])
-        if status.waiting_left_out:
-            say(status.waiting_left_out)
+        table = waiting_table(run)
+        terminal.table(headers, table.rows, 1, optional=headers[2:4])
+        if table.left_out:
+            say(table.left_out)
 
 
 def _json(check: _Check) -> Json:

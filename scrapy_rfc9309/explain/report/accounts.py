@@ -22,6 +22,7 @@ from scrapy_rfc9309.explain.report.uses import uses_in
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.record import Fetch
 from scrapy_rfc9309.origins.wording import (
+    TROUBLES,
     dry_run_fate,
     grounds,
     heading,
@@ -87,7 +88,8 @@ def _of_recovery(skip: Skip) -> str:
 
 def _of_request(sent: Sent) -> str:
     when = words.local_time(sent.at, "%Y-%m-%d %H:%M:%S %Z")
-    facts = [f"{'Fetched' if sent.status else 'Requested'} at {when} by the spider {sent.spider}"]
+    verb = "Fetched" if sent.status and sent.status < 400 else "Requested"
+    facts = [f"{verb} at {when} by the spider {sent.spider}"]
     if sent.user_agent:
         facts.append(f"as {quoted(sent.user_agent)}")
     if sent.proxy:
@@ -158,7 +160,7 @@ def _of_skip(recorded: Recorded, now: float) -> Account:
         remarks.append(_of_newest(recorded, recorded.newest, now))
     word, after, tone = _heading(skip)
     trouble = recorded.fetch.trouble if recorded.fetch else None
-    facts += _facts(replace(decision, error=words.TROUBLES.get(trouble, decision.error)), now)
+    facts += _facts(replace(decision, error=TROUBLES.get(trouble, decision.error)), now)
     return Account("", word, after, tone, facts, _quoted(decision, recorded.excerpt), remarks)
 
 

@@ -1,16 +1,12 @@
-"""Runs and refusals in words, as `status` prints them and the report shows them."""
+"""Runs in words, as `status` prints them and the report shows them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
-from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import HOUR, MINUTE
 from scrapy_rfc9309.origins.wording import duration
 from scrapy_rfc9309.runs import Run, Waiting, latest_runs, run_faults
 from scrapy_rfc9309.stores.protocol import Store
-
-ORIGINS_SHOWN = 10
 
 
 def runs_of(store: Store, spider: str | None, now: float, *, dry_runs: bool = False) -> list[Run]:
@@ -83,31 +79,6 @@ class Status:
         total = self.run.waiting_total
         return f"{counted(total, 'request')} waiting" if total else None
 
-    def waiting_rows(self) -> Iterator[tuple[str, str, str, str, str]]:
-        """The origin, why, until when, how long its queue will take, and how many wait."""
-        now = self.run.now
-        for one in self._waiting_shown():
-            until, end = one.until, one.done_at(now)
-            yield (
-                one.origin,
-                one.reason,
-                _soon(until, now) if until and until > now else "",
-                "" if end is None else f"{duration(end - now)}, at {one.gap:g} s apart",
-                f"{one.count:,}",
-            )
-
-    @property
-    def waiting_left_out(self) -> str | None:
-        rest = self.run.waiting_total - sum(one.count for one in self._waiting_shown())
-        is_cut = len(self.run.waiting) > ORIGINS_SHOWN
-        return f"{counted(rest, 'more request')} waiting for other origins" if is_cut else None
-
-    def _waiting_shown(self) -> list[Waiting]:
-        """Longest first. Where not all fit, those that are only paced give way."""
-        waiting = self.run.waiting
-        shown = sorted(waiting, key=lambda one: one.reason == "paced")[:ORIGINS_SHOWN]
-        return [one for one in waiting if one in shown]
-
 
 def rate_in_words(pages_a_second: float) -> str:
     rate, unit = pages_a_second, "second"
@@ -130,18 +101,3 @@ def waiting_in_words(run: Run, waiting: Waiting) -> str:
         + (f", until {_soon(until, now)}" if until and until > now else "")
         + ("" if end is None else f", and at its pace they take {duration(end - now)}")
     )
-
-
-def refusal_in_words(refusal: Pause, now: float) -> str:
-    began = f"Its pages have answered {refusal.answer} since {local_time(refusal.since)}."
-    last = time_and_age(refusal.at, now)
-    if refusal.state == "denied":
-        return f"{began} Crawls do not slow down for that. Last noted {last}."
-    if refusal.state == "given_up":
-        return f"{began} A crawl gave the site up at {last}."
-    if refusal.until > now:
-        return (
-            f"{began} Crawls pause until {_soon(refusal.until, now)}, and then try one page. "
-            f"That is pause {refusal.pauses or 1} in a row."
-        )
-    return f"{began} The last pause ended at {local_time(refusal.until)}, and no page came since."
