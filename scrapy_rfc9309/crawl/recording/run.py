@@ -183,7 +183,7 @@ class RunRecorder:
         if run.queue:  # other workers may have got the pages, or may yet take what is left
             whole = next(one for one in await self._runs_with(run) if run in one.workers)
         if faults := run_faults(whole):
-            logger.info(
+            logger.warning(
                 "This run is incomplete:%s",
                 "".join(f"\n  {fault}" for fault in faults),
                 extra={"spider": self._crawler.spider},

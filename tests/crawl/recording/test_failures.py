@@ -1,5 +1,6 @@
 """Pages that were requested and never came: their records, and the verdict on the run."""
 
+import logging
 import time
 from contextlib import closing
 from pathlib import Path
@@ -147,7 +148,8 @@ async def test_failures_beyond_those_that_are_remembered_still_count(site, ledge
 async def test_a_run_without_a_page_is_incomplete_and_warns(site, ledger, caplog, path):
     await ledger.crawl([site(RULES, {"/gone": 404}).url(path)])
     assert (ledger.run.is_complete, run_faults(ledger.run)) == (False, ["It got no page at all"])
-    assert messages(caplog, "INFO")[-1:] == ["This run is incomplete:\n  It got no page at all"]
+    warning = "scrapy_rfc9309", logging.WARNING, "This run is incomplete:\n  It got no page at all"
+    assert warning in caplog.record_tuples
 
 
 @pytest.mark.parametrize(
