@@ -172,12 +172,16 @@ class HopDownloader:
                 raise
             finally:
                 request.meta["dont_retry"] = not _is_worth_a_retry(hop)
+        if hop.has_failed:
+            self._limits.note_failed_answer()
         hop.cookies.take(hop.sent.response, hop.url)
         return hop.sent.response
 
     async def _from_handler(self, hop: Hop, download: Download, request: Request) -> Response:
         is_built_in = self._downloads.has_built_in_handler(request)
         seconds = hop.timeout + _GRACE if is_built_in else hop.patience
+        if is_built_in and not self._limits.may_keep_connection(len(self._running)):
+            request.headers.setdefault(b"Connection", b"close")
         browser = BrowserVisit(request) if request.meta.get("playwright") else None
         try:
             response = await _within(seconds, download(request))

@@ -22,6 +22,14 @@ class FetchLimits:
         self._in_all = _most_fetches(settings)
         self._per_domain = settings.getint("CONCURRENT_REQUESTS")  # 0 is no limit
         self._semaphores = Semaphores()
+        self._failed_answers = 0
+
+    def note_failed_answer(self) -> None:
+        self._failed_answers += 1
+
+    def may_keep_connection(self, fetches_under_way: int) -> bool:
+        """After a failure no page uses the connection, yet Scrapy keeps it open for minutes."""
+        return self._failed_answers + fetches_under_way <= self._in_all
 
     @asynccontextmanager
     async def room_for(self, url: str) -> AsyncIterator[None]:

@@ -243,6 +243,13 @@ async def test_a_response_that_does_not_come_whole_is_named(site, answer, troubl
 
 
 @ensureDeferred
+async def test_the_fetches_of_a_crawl_that_is_short_of_connections_still_work(site):
+    sites = [site(RULES) for _ in range(4)]
+    await crawl([web.url() for web in sites], CONCURRENT_CONNECTIONS_PER_HANDLER=2)
+    assert [web.pages for web in sites] == [["/page"]] * 4
+
+
+@ensureDeferred
 async def test_a_4xx_needs_no_whole_body(site, handler):
     if handler.site is Http2Site:
         pytest.skip("HTTP/2 libraries give no response at all")

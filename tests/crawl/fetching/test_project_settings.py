@@ -166,9 +166,12 @@ def test_check_and_parse_do_not_wait_for_a_site_that_is_down_and_record_no_run(s
 
 
 @pytest.mark.slow
-def test_origins_that_are_down_leave_open_files_for_healthy_ones(site, worker):
+@pytest.mark.parametrize("answers_503", [False, True])
+def test_origins_that_are_down_leave_open_files_for_healthy_ones(site, worker, answers_503):
     healthy, port = site(RULES), free_port()
     down = [f"http://127.0.{1 + n // 200}.{1 + n % 200}:{port}/" for n in range(320)]
+    if answers_503:
+        down = [site(503).url() for _ in down]
     run = worker([*down, *healthy.urls(200)], open_files=256, RFC9309_HOLD_TIMEOUT=2).finish()
     assert len(healthy.pages) == 200
     assert "Too many open files" not in run.log
