@@ -4,17 +4,17 @@ import atexit
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from scrapy import Request, signals
+from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.http import Response
 from scrapy.utils.asyncio import create_looping_call
 
+from scrapy_rfc9309.crawl.command import Command, CommandTickets, CommandWaitingRoom
 from scrapy_rfc9309.crawl.concurrency import Latch, own_faults, spawn
-from scrapy_rfc9309.crawl.decisions import cases
-from scrapy_rfc9309.crawl.exceptions import SkipError
 from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.gate.endings import Endings
+from scrapy_rfc9309.crawl.gate.retries import Retries
+from scrapy_rfc9309.crawl.gate.tickets import Tickets
 from scrapy_rfc9309.crawl.gate.waiting_room import WaitingRoom
 from scrapy_rfc9309.crawl.gate.wire import Wire
 from scrapy_rfc9309.crawl.queues.memory_shares import MemoryShares
@@ -24,17 +24,15 @@ from scrapy_rfc9309.crawl.recording.alerts import Alerts
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.recording.notices import Notices
-from scrapy_rfc9309.crawl.recording.outcomes import Ended, Outcomes
+from scrapy_rfc9309.crawl.recording.outcomes import Outcomes
 from scrapy_rfc9309.crawl.recording.referers import item_page
 from scrapy_rfc9309.crawl.recording.run import RunRecorder
 from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.recording.status import log_waiting
 from scrapy_rfc9309.crawl.scrapy_private.components import in_one_shot_command
 from scrapy_rfc9309.crawl.scrapy_private.engine import (
-    FETCH_KEY,
-    Download,
+    REPORTS_FORBIDDEN_START,
     Engine,
-    Middlewares,
     close_as_failed,
 )
 from scrapy_rfc9309.crawl.settings import Config
@@ -45,21 +43,21 @@ from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.crawl.store.location import open_configured_store
 from scrapy_rfc9309.crawl.usage.pages import UsageFilter
 from scrapy_rfc9309.origins.holding import HoldPolicy
-from scrapy_rfc9309.origins.messages import Deny, News
+from scrapy_rfc9309.origins.messages import News, Throttled
 
 _TICK = 0.25
-_CLOSE_REASONS = {"unreachable": "robotstxt_unreachable", "refusing": "site_refusing"}
 
 
 class Session:
-    def __init__(self, crawler: Crawler, config: Config) -> None:
+    def __init__(self, crawler: Crawler, config: Config, command: Command | None = None) -> None:
         if is_one_shot := in_one_shot_command():
             config = replace(config, holding=HoldPolicy(0, 0), max_backoff=0)
         self.config = config
         self.signer = Signer.from_config(config, crawler)
-        self._is_one_shot, site_settings = is_one_shot, SiteRules(config.sites)
+        self._is_a_run = not (is_one_shot or command)
+        site_settings = SiteRules(config.sites)
         self.engine = engine = Engine(crawler)
-        store = open_configured_store(config.store)
+        store = command.store if command else open_configured_store(config.store)
         self.store = StoreLink(store, engine.stats, config.keep_days, lambda: engine.closing)
         if is_one_shot:
             atexit.register(self.store.write_at_exit)
@@ -73,23 +71,38 @@ class Session:
         self._alerts = Alerts(engine, config)
         self.outcomes = Outcomes(engine, config, self.store, self.skips, run, self._tell)
 
-        self.driver = driver = Driver(engine, config, self.store, self._sites.rule_for, self._tell)
-        self.waiting_room = WaitingRoom(engine, driver)
-        self.sending = Wire(engine, config, driver, self.waiting_room, self.store, self.fetched)
+        rule_for = command.site_rule if command else self._sites.rule_for
+        self.driver = driver = Driver(engine, config, self.store, rule_for, self._tell)
+        self.tickets = tickets = (CommandTickets if command else Tickets)(engine, config, driver)
+        self.waiting_room = (
+            CommandWaitingRoom(engine, driver, command) if command else WaitingRoom(engine, driver)
+        )
+        self.retries = Retries(crawler, is_dry_run=config.dry_run)
+        self._wire = Wire(
+            driver, tickets, self.waiting_room, self.retries, self.store, self.fetched
+        )
+        self._endings = Endings(
+            driver,
+            tickets,
+            self._wire.enter,
+            self.skips,
+            self.outcomes,
+            self.notices,
+            is_dry_run=config.dry_run,
+        )
         self.memory_shares = MemoryShares(engine, driver, self.notices)
-        self.uses: UsageFilter | None = None
-        if config.reads_pages:
-            self.uses = UsageFilter(engine, config, driver, self.skips, self.dry_run)
+        self.usage: UsageFilter | None = None
+        if config.reads_pages and not command:  # which reports a page's refusal itself
+            self.usage = UsageFilter(engine, config, tickets, self.skips, self.dry_run)
         self.scheduler: WaitingScheduler | None = None  # once the user's is open
         self._ready: Latch | None = None
         self.is_ready = False
-        self._losses: set[str] = set()  # the causes for which requests were given up
 
         self._ticker, self._ticks = create_looping_call(self._tick), 0
         # The periodic work, each with the seconds between its runs.
         self._chores: dict[Callable[[], object], float] = {
             self.store.tick: _TICK,
-            driver.under_way.tick: _TICK,
+            driver.check_leases: _TICK,
             self._watch_waiting: _TICK,
             lambda: spawn(self._read_pauses()): 0.5,
             self._sites.reread_settings: 1.0,
@@ -112,14 +125,14 @@ class Session:
         engine = self.engine
         if self._ready:
             return await self._ready.wait()
+        engine.open()
         self._ready = Latch()
         self._ticker.start(_TICK, now=False)
-        engine.open()
         if self.signer:  # first, so that it runs last, after every wait
             engine.around_sending(self.signer.send)
         self.driver.loader.open()
-        self.sending.open()
-        engine.around_middlewares(self._note_end)
+        engine.around_sending(self._wire.send)
+        engine.around_middlewares(self._endings.follow)
         with own_faults():
             await self._read_pauses()
             await self._sync_sites()
@@ -131,37 +144,25 @@ class Session:
         self.notices.name_crawler()
         if engine.can("scheduler"):
             self.scheduler = WaitingScheduler(
-                engine, self.config, self.driver, self.waiting_room, self.notices, self.skips
+                engine,
+                self.config,
+                self.driver,
+                self.tickets,
+                self.waiting_room,
+                self.notices,
+                self.skips,
             )
             engine.replace_scheduler(self.scheduler)
         engine.name_item_pages(item_page)
         await self.get_ready()
-        if not self._is_one_shot:
+        if self._is_a_run:
             await self.run.open(self.scheduler.shared_queue if self.scheduler else "")
-
-    async def _note_end(
-        self, run: Middlewares, download: Download, request: Request
-    ) -> Response | Request:
-        def note(outcome: Response | Exception) -> None:
-            if FETCH_KEY not in request.meta and not isinstance(outcome, SkipError):
-                is_page = self.scheduler is None or self.scheduler.has_handed_out(request)
-                kind: Any = "page" if is_page else "media" if item_page.get() else "direct"
-                tries = request.meta.get("retry_times", 0) + 1
-                with own_faults():
-                    self.outcomes.note(Ended(request, kind, cases.get(request), outcome, tries))
-
-        try:
-            result = await run(download, request)
-        except Exception as error:
-            note(error)
-            raise
-        if isinstance(result, Response):
-            note(result)
-        return result
 
     def _tell(self, origin: str, news: News) -> None:
         self.notices.tell(origin, news)
         self._alerts.tell(origin, news)
+        if isinstance(news, Throttled) and news.rate and not self.config.dry_run:
+            self.run.note_rate(origin, news.rate)
 
     def _tick(self) -> None:
         self._ticks += 1
@@ -176,7 +177,7 @@ class Session:
 
     async def _sync_sites(self) -> None:
         spider = self.engine.crawler.spider
-        await self._sites.sync(spider.name if spider and not self._is_one_shot else None)
+        await self._sites.sync(spider.name if spider and self._is_a_run else None)
 
     def waiting(self) -> list[Waiting]:
         """What waits, for each queue and for the requests in the middleware."""
@@ -184,45 +185,47 @@ class Session:
         return [*self.waiting_room.waiting(), *queued]
 
     def _watch_waiting(self) -> None:
-        if self.sending.pages_on_wire:
+        if self._wire.work_on_wire:
             self.driver.activity.note_busy(time.time())
         if self.engine.closing:
-            self.waiting_room.begin_closing()
+            self._begin_closing()
             if not self.waiting_room:
                 self.driver.loader.abandon()
             return
         direct = self.waiting_room.count_direct
-        files = self.waiting_room.waiting() if direct and not self.config.dry_run else ()
+        files = (
+            self.waiting_room.waiting(only_direct=True)
+            if direct and not self.config.dry_run
+            else ()
+        )
         self.memory_shares.tick({waiting.wait.reason for waiting in files})
         if self.scheduler:
             self.scheduler.tick()
         queued = self.scheduler.count_waiting() if self.scheduler else 0
         self.engine.stats.set_value("robotstxt/waiting", queued + direct)
 
-    def note_refused(self, refused: Deny) -> None:
-        if refused.cause in _CLOSE_REASONS:
-            is_known = refused.cause == "refusing" or refused.case.snapshot.last_good
-            self._losses.add(refused.cause if is_known else "unknown")
-
     def _idle(self) -> None:
-        # All that can still wait in an idle crawl is kept for a resume.
-        losses = self._losses | {
-            "refusing" if waiting.wait.refusal else "unreachable"
-            for waiting in self.waiting()
-            if waiting.wait.reason == "resume"
-        }
-        if "unknown" in losses and not self.driver.activity.has_pages:
-            losses.add("unreachable")  # otherwise it was one dead link among many
-        for cause, reason in _CLOSE_REASONS.items():
-            if cause in losses:
-                raise close_as_failed(reason)
+        close_reason = self._endings.close_reason
+        waits = (waiting.wait for waiting in self.waiting())
+        if loss := close_reason.loss(waits, has_pages=self.driver.activity.has_pages):
+            raise close_as_failed(loss)
+        if close_reason.forbidden_start is not None and REPORTS_FORBIDDEN_START:
+            raise close_as_failed("robotstxt_denied")
+
+    def _begin_closing(self) -> None:
+        can_resume = self.scheduler is not None and self.scheduler.can_resume
+        is_patient = self.engine.has_finished or can_resume
+        if self.waiting_room.begin_closing(is_patient=is_patient) and is_patient:
+            self.notices.closing_slowly(list(self.waiting_room.waiting(only_direct=True)))
 
     async def _close(self, reason: str) -> None:
         if self._ticker.running:
             self._ticker.stop()
         self.engine.stats.set_value("robotstxt/waiting", 0)
-        self.waiting_room.begin_closing()
+        self._begin_closing()
         await self.driver.loader.close()
+        if (forbidden := self._endings.close_reason.forbidden_start) is not None:
+            self.notices.start_is_forbidden(forbidden)
         for part in (
             self.driver,
             self.outcomes,

@@ -1,4 +1,4 @@
-"""Fetching for a command: the crawl's own parts, inside a crawler that does nothing else."""
+"""Fetching for a command: the real middleware, inside a crawler that does nothing else."""
 
 import asyncio
 import logging
@@ -12,8 +12,10 @@ from scrapy.crawler import AsyncCrawlerRunner, Crawler
 from scrapy.settings import BaseSettings, default_settings
 from scrapy.utils.reactor import install_reactor
 
+from scrapy_rfc9309.crawl.command import AGENT_KEY, Command
 from scrapy_rfc9309.crawl.fetching.responses import result_of
-from scrapy_rfc9309.explain.crawling import Crawl
+from scrapy_rfc9309.crawl.gate.middleware import RobotsTxtMiddleware, session_of
+from scrapy_rfc9309.crawl.session import Session
 from scrapy_rfc9309.explain.errors import Problem, one_line
 from scrapy_rfc9309.explain.project import Project
 from scrapy_rfc9309.origins.record import Record, record_after
@@ -26,6 +28,8 @@ T = TypeVar("T")
 
 _REACTOR = "twisted.internet.asyncioreactor.AsyncioSelectorReactor"
 _POSITION = 100  # that of the crawl's middleware
+_LONGEST_PAUSE = 60.0
+_ORIGINS_IN_MEMORY = 200
 _EMPTIED = ("EXTENSIONS", "EXTENSIONS_BASE", "ITEM_PIPELINES", "SPIDER_MIDDLEWARES", "FEEDS")
 _RESET = (
     *("SCHEDULER", "SCHEDULER_PRIORITY_QUEUE", "DUPEFILTER_CLASS", "JOBDIR", "STATS_CLASS"),
@@ -45,8 +49,14 @@ class Fetched(NamedTuple):
 
 
 class Live:
-    def __init__(self, project: Project, crawl: Crawl) -> None:
-        self._project, self.crawl, self._fetcher = project, crawl, crawl.driver.loader.fetcher
+    def __init__(self, project: Project, command: Command, session: Session) -> None:
+        self._project, self.command, self.session = project, command, session
+        self._fetcher = session.driver.loader.fetcher
+
+    def request(self, url: str, agent: str) -> Request:
+        # The project's middlewares set its own header, which may differ from its robots.txt agent.
+        headers = {} if agent == self._project.own_agent else {"User-Agent": agent}
+        return Request(url, headers=headers, meta={AGENT_KEY: agent})
 
     async def fetch(self, origin: str, agent: str) -> Fetched:
         """Fetch now, and store nothing."""
@@ -58,6 +68,8 @@ class Live:
         """Fetch now, for every crawl on the store that goes by the agent's name."""
         config, before = self._project.config, store.record(origin, product_token(agent))
         fetch, body = await self._fetcher.fetch(origin, before, self._cause(origin, agent), agent)
+        if fetch.trouble == "project":  # which is no outage of the site's, and is not stored
+            raise Problem(f"{origin} could not be asked: {fetch.error}")
         # The crawls may run with other settings than this command, and theirs are what counts.
         policy = config.policy.as_recorded(before) if before else config.policy
         fetch = replace(fetch, terms=policy.terms)
@@ -70,8 +82,8 @@ class Live:
     def _cause(self, origin: str, agent: str) -> Request:
         if (site := self._project.site_rule(origin)) and site.block:
             raise Problem(f"{origin} was not asked: {site_grounds(site)}")
-        self.crawl.driver.sites_changed()  # `serve` reads them again for each request
-        return self.crawl.request(robots_url(origin), agent)
+        self.session.driver.sites_changed()  # `serve` reads them again for each request
+        return self.request(robots_url(origin), agent)
 
 
 class _DownloaderOnly:
@@ -87,21 +99,44 @@ class _DownloaderOnly:
         settings.setdict({"TWISTED_REACTOR": _REACTOR, "TWISTED_REACTOR_ENABLED": True}, "cmdline")
 
 
+def _middleware_for(project: Project, command: Command) -> type[RobotsTxtMiddleware]:
+    config = replace(
+        project.config,
+        dry_run=False,
+        skipped_file=None,
+        fetched_file=None,
+        sites={},  # the command knows them, and those of the store's latest runs too
+        cache_size=_ORIGINS_IN_MEMORY,
+        fetch_meta=(*project.config.fetch_meta, AGENT_KEY),
+    )
+
+    class Middleware(RobotsTxtMiddleware):
+        def _new_session(self, crawler: Crawler) -> Session:
+            try:
+                return Session(crawler, config, command)
+            except ValueError as error:  # such as a signing key that cannot be read
+                raise Problem(str(error)) from None
+
+        async def process_request(self, request: Request) -> Request | None:
+            # Scrapy would keep a connection to each of a corpus's origins, and run out of files.
+            request.headers.setdefault(b"Connection", b"close")
+            return await super().process_request(request)
+
+    return Middleware
+
+
 def run(project: Project, job: Callable[[Live], Awaitable[T]], store: Store | None = None) -> T:
     """Run the reactor until `job` is done. Ctrl-C or SIGTERM raises KeyboardInterrupt.
 
-    Pauses, turns and copies are shared through `store`.
+    Pauses, turns and copies are shared through `store`. It is handed skips and counts too, as a
+    crawl's is, so give a StoreView.
     """
     settings = project.settings.copy()
     _DownloaderOnly.update_settings(settings)
     settings["ADDONS"] = {**settings.getdict("ADDONS"), _DownloaderOnly: float("inf")}
-
-    class Middleware(Crawl):
-        @classmethod
-        def from_crawler(cls, crawler: Crawler) -> Crawl:
-            return cls(crawler, project, store)
-
-    middlewares = {**settings.getdict("DOWNLOADER_MIDDLEWARES"), Middleware: _POSITION}
+    command = Command(store, project.site_rule, min(_LONGEST_PAUSE, project.config.holding.timeout))
+    middleware = _middleware_for(project, command)
+    middlewares = {**settings.getdict("DOWNLOADER_MIDDLEWARES"), middleware: _POSITION}
     settings.set("DOWNLOADER_MIDDLEWARES", middlewares, "cmdline")
     logging.getLogger().addHandler(logging.NullHandler())
     install_reactor(_REACTOR, settings["ASYNCIO_EVENT_LOOP"])
@@ -113,14 +148,13 @@ def run(project: Project, job: Callable[[Live], Awaitable[T]], store: Store | No
         name = "scrapy-rfc9309"
 
         async def start(self) -> AsyncIterator[Any]:
-            crawl = self.crawler.get_downloader_middleware(Middleware)
-            assert crawl
-            await crawl.open()
             try:
-                outcome.set_result(await job(Live(project, crawl)))
+                session = session_of(self.crawler)
+                assert session
+                await session.get_ready()  # Scrapy has only logged it, if that failed before
+                outcome.set_result(await job(Live(project, command, session)))
             except Exception as error:
                 outcome.set_exception(error)
-            await crawl.close()
             return
             yield
 

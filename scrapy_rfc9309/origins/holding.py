@@ -13,6 +13,7 @@ class Activity:
 
     last_busy: float = 0.0  # when it last had a page or a media file to download or to pace
     has_pages: bool = False
+    began: float = 0.0
     # The origins that get no further pages, as their earlier ones wait for media files.
     over_share: set[str] = field(default_factory=set)
 

@@ -1,24 +1,16 @@
 """One origin in one crawl: may this request go now? It has no I/O and no clock.
 
-    origin.status(ask, now)      Go, Wait or Deny. It decides nothing anew and starts nothing.
+    origin.status(ticket, now)   Go, Wait or Deny. It decides nothing anew and starts nothing.
     origin.receive(event, now)   The only way to change it. Returns what is to be done.
 
 A request passes these questions in order. The first that does not say "go on" is the answer.
 
-    the user's rule   blocked ............................................. Deny
-                      held ................................................ Wait
-    robots.txt        UNKNOWN ──► FETCHING ──► CURRENT ──► EXPIRED ──► FETCHING ...
-                                     │ ▲          forbids the URL ......... Deny
-                                     ▼ │ retry
-                                   STOPPED ──► deadline ──► GIVEN UP ...... Deny, or keep
-    tdmrep.json       the same, but a failure stops nothing
-    its pages         SERVING ──► ten fail ──► ASKING HOME ──► served ──► SERVING
-                         │ ▲                       │ not served
-                     429 ▼ │ probe served          ▼
-                       PAUSED ◄──────────────────────  probe fails: twice as long
-                         └──► five probes and the deadline ──► GIVEN UP ... Deny, or keep
-    the turn          FREE ──► CLAIMING ──► OURS ──► ON THE WIRE ──► gap ──► FREE
-                      only under a gap, or for a probe
+    1. the user's rule   blocked: Deny      held: Wait
+    2. robots.txt        being fetched: Wait      forbids the URL: Deny
+                         unreachable: Wait, and after the deadline Deny or keep for a resume
+       tdmrep.json       the same, but a failure stops nothing
+    3. its pages         fail (see pages.py): Wait, and after the deadline Deny or keep
+    4. the pace          a delay or the throttle's gap (see pacing.py): Wait
 
 Every Wait has a time. One for a running action is cut short by the Wake at that action's end.
 """
@@ -30,20 +22,21 @@ from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.decision import cause_of
 from scrapy_rfc9309.origins.files import File, Files, GetFile, Outage
 from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
-from scrapy_rfc9309.origins.messages import Action, Ask, Deny, Event, Go, Status, Wait, Wake
-from scrapy_rfc9309.origins.pacing import Turn
-from scrapy_rfc9309.origins.pages import Pages
-from scrapy_rfc9309.origins.pause import NO_REPLY, Backoff
+from scrapy_rfc9309.origins.messages import Action, Deny, Event, Go, Status, Wait, Wake
+from scrapy_rfc9309.origins.pacing import Lease, Release, Turn
+from scrapy_rfc9309.origins.pages import Pages, State
+from scrapy_rfc9309.origins.pause import Reply
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import HOUR
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
+from scrapy_rfc9309.origins.throttle import Backoff
+from scrapy_rfc9309.origins.ticket import Stage, Ticket
 
 # A running action ends its waits with a Wake. This is only the net under that.
 RECHECK = 30.0
 _REMEMBERED_CASES = 32
 _ROUTES = 8
-_HEAD_START_OF_PAGES = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,28 +54,40 @@ class Rules:
 
 
 class Origin:
-    __slots__ = ("__weakref__", "_activity", "_files", "_rules", "name", "pages", "site", "turn")
+    __slots__ = (
+        "__weakref__",
+        "_activity",
+        "_files",
+        "_last_start",
+        "_release",
+        "_rules",
+        "name",
+        "pages",
+        "site",
+        "turn",
+    )
 
     def __init__(self, name: str, rules: Rules, activity: Activity, site: SiteRule | None) -> None:
         self.name, self.site = name, site
-        self.turn = Turn()
+        self.turn, self._release = Turn(), Release()
+        self._last_start = float("-inf")  # of a paced request, in the download handler
         self.pages = Pages(name, rules.backoff)
         self._rules, self._activity = rules, activity
         self._files: dict[str, Files] = {}  # by crawler
 
     # Asking.
 
-    def status(self, ask: Ask, now: float) -> Status:
-        status = self._status(ask, now)
+    def status(self, ticket: Ticket, now: float) -> Status:
+        status = self._status(ticket, now)
         if not self._rules.is_dry_run:
             return status
         # A dry run keeps to the user's own rules, and waits for an origin's first files.
         if isinstance(status, Deny):
-            return status if status.cause == "blocked" or ask.is_own else Go(status.case)
+            return status if status.cause == "blocked" or ticket.kind == "own" else Go(status.case)
         if isinstance(status, Go):
             return Go(status.case)
         is_first = status.file and status.reason == "fetch" and not status.file.was_attempted
-        return status if is_first or status.reason == "hold" else Go(self.case(ask))
+        return status if is_first or status.reason == "hold" else Go(self.case(ticket))
 
     def is_open(self, crawler: str, now: float) -> bool:
         """A quick look: whether no request of this crawler has to wait, whatever its URL."""
@@ -92,24 +97,27 @@ class Origin:
             and files.robots.is_current(now)
             and files.snapshot.basis != "stopped"
             and (files.tdmrep is None or files.tdmrep.is_current(now))
-            and not (self.site or files.delay or self.pages.holds_back(now))
+            and not (self.site or files.delay)
+            and self.pages.state is State.SERVING
             and self.name not in self._activity.over_share
         )
 
     def is_in_use(self, now: float) -> bool:
-        """Whether forgetting it would lose a gap, a pause or an outage's back-off."""
-        turn = self.turn
+        """Whether forgetting it would lose a turn, a pause or an outage's back-off."""
         for files in self._files.values():
             if files.snapshot.basis == "stopped" and files.robots.is_current(now):
                 return True
-        return turn.state != "free" or turn.due(turn.gap, now) > now or self.pages.holds_back(now)
+        turn = self.turn
+        is_taken = turn.holder is not None or turn.lease is not Lease.FREE
+        return is_taken or max(turn.due(turn.delay, now), self.pages.paused_until) > now
 
-    def gap(self, crawler: str) -> float:
+    def delay(self, crawler: str) -> float:
+        """The seconds from the end of one download to the next, by robots.txt or the user."""
         site, line = self.site, self.files(crawler).delay
-        gap = min(line.seconds, self._rules.longest_delay) if line and self._obeys else 0.0
+        delay = min(line.seconds, self._rules.longest_delay) if line and self._obeys else 0.0
         if site is None:
-            return gap
-        return max(gap if site.delay is None else site.delay, site.min_delay)
+            return delay
+        return max(delay if site.delay is None else site.delay, site.min_delay)
 
     def files(self, crawler: str) -> Files:
         if (files := self._files.get(crawler)) is None:
@@ -118,15 +126,18 @@ class Origin:
             self._files[crawler] = files
         return files
 
-    def case(self, ask: Ask, snapshot: Snapshot | None = None) -> Case:
+    def case(self, ticket: Ticket, snapshot: Snapshot | None = None) -> Case:
         """What a decision on the request would rest on just now."""
-        files, rules = self.files(ask.crawler), self._rules
+        files, rules = self.files(ticket.crawler), self._rules
         snapshot = (snapshot or files.snapshot) if self._obeys else Snapshot(self.name, "site_rule")
-        case = Case(ask.url, ask.agent, snapshot, rules.fallback_agents, self.site, ask.sent_as)
-        if rules.purposes and self._obeys and not ask.is_own:
-            case.purposes, case.is_sitemap = rules.purposes, ask.is_sitemap
+        case = Case(
+            ticket.url, ticket.agent, snapshot, rules.fallback_agents, self.site, ticket.sent_as
+        )
+        if rules.purposes and self._obeys and ticket.kind != "own":
+            case.purposes, case.is_sitemap = rules.purposes, ticket.is_sitemap
             case.tdmrep = files.tdmrep.content if files.tdmrep else None
-        if files.cases and (earlier := files.cases.get((ask.url, ask.agent))):
+        earlier = ticket.case or files.cases.get((ticket.url, ticket.agent))
+        if earlier and earlier.url == ticket.url:
             case.take_over(earlier)
         return case
 
@@ -134,101 +145,121 @@ class Origin:
     def _obeys(self) -> bool:
         return self.site is None or (self.site.obey and not self.site.block)
 
-    def _status(self, ask: Ask, now: float) -> Status:
-        if site := self.site:
-            if site.block:
-                return _refuse(self.case(ask))
-            is_spared = ask.already_downloaded or (ask.is_own and ask.is_exempt)
-            if site.hold_until and now < site.hold_until and not is_spared:
-                return Wait("hold", site.hold_until, site.hold_until)
-        if ask.is_exempt:
+    def _status(self, ticket: Ticket, now: float) -> Status:
+        stage = ticket.stage
+        if by_user := self._by_site_rule(ticket, now):
+            return by_user
+        if ticket.is_exempt:
             return Go(None)
-        if ask.is_queued and self.name in self._activity.over_share:
+        if stage is Stage.QUEUED and self.name in self._activity.over_share:
             return Wait("files", now + RECHECK)
-        files = self.files(ask.crawler)
-        is_decided = ask.is_sending and not ask.has_waited
-        status = Go(None) if is_decided else self._by_files(ask, files, now)
-        if ask.already_downloaded or isinstance(status, Deny) or self._rules.is_dry_run:
-            return status
-        if isinstance(status, Wait):  # a site that has asked for a pause gets no fetch either
-            return (status.reason == "fetch" and self._by_pause(ask, now)) or status
 
-        gap = self.gap(ask.crawler)
-        if not (gap or self.pages.holds_back(now)) or (ask.is_cached and ask.is_cached()):
+        files = self.files(ticket.crawler)
+        # A decision lasts through Scrapy's own queue before the download handler, however long.
+        status = Go(ticket.case) if stage is Stage.SENDING else self._by_files(ticket, files, now)
+        if stage is Stage.LANDED or isinstance(status, Deny) or self._rules.is_dry_run:
             return status
-        if case := status.case:
-            _remember(files.cases, (ask.url, ask.agent), case, _REMEMBERED_CASES)
-        elif not ask.is_sending:
-            return status
-        return self._by_pause(ask, now) or self._by_turn(ask, status, gap, now)
+        if isinstance(status, Wait):
+            # A site that has asked for a pause gets no fetch of robots.txt either.
+            by_pause = self._by_pause(ticket, now) if status.reason == "fetch" else None
+            return by_pause or status
 
-    def _by_files(self, ask: Ask, files: Files, now: float) -> Status:
+        is_paced = self.delay(ticket.crawler) or self.pages.state is not State.SERVING
+        if not is_paced or status.case is None or self._is_cached(ticket):
+            return status
+        if stage is Stage.QUEUED:
+            _remember(files.cases, (ticket.url, ticket.agent), status.case, _REMEMBERED_CASES)
+        return self._by_pause(ticket, now) or self._by_pace(ticket, status, now)
+
+    def _by_site_rule(self, ticket: Ticket, now: float) -> Deny | Wait | None:
+        site = self.site
+        if site is None:
+            return None
+        if site.block:
+            return _deny(self.case(ticket))
+        # Another origin's robots.txt may redirect here, and its pages are not on hold.
+        is_spared = ticket.stage is Stage.LANDED or (ticket.kind == "own" and ticket.is_exempt)
+        if site.hold_until and now < site.hold_until and not is_spared:
+            return Wait("hold", site.hold_until, site.hold_until)
+        return None
+
+    def _by_files(self, ticket: Ticket, files: Files, now: float) -> Status:
         if not self._obeys:
-            return Go(self.case(ask))
+            return Go(self.case(ticket))
         robots, tdmrep = files.robots, files.tdmrep
         if not robots.is_current(now) or files.snapshot.basis == "stopped":
-            if ask.is_unseen and not (robots.was_attempted or robots.is_coming):
+            if not (ticket.has_met_middlewares or robots.was_attempted or robots.is_coming):
                 # The middlewares before ours may exempt it, or give it the proxy for the fetch.
                 return Go(None)
-            if self._is_replayed(ask):
-                return self._by_copy_of_any_age(ask, robots, now)
+            if self._is_cached(ticket):
+                return self._by_copy_of_any_age(ticket, robots, now)
             if robots.is_current(now):
-                return self._by_outage(ask, files, now)
+                return self._by_outage(ticket, files, now)
             return Wait("fetch", now + RECHECK, file=robots)
 
-        case = self.case(ask)
-        if tdmrep and not (ask.is_own or tdmrep.is_current(now) or self._is_replayed(ask)):
+        case = self.case(ticket)
+        needs_tdmrep = tdmrep and ticket.kind != "own" and not tdmrep.is_current(now)
+        if needs_tdmrep and not (self._rules.is_replay and self._is_cached(ticket)):
             # What an expired tdmrep.json refuses is no reason to keep it.
             without = replace(case, tdmrep=None)
             if without.take_over(case).is_allowed():
-                _remember(files.cases, (ask.url, ask.agent), without, _REMEMBERED_CASES)
+                _remember(files.cases, (ticket.url, ticket.agent), without, _REMEMBERED_CASES)
                 return Wait("fetch", now + RECHECK, file=tdmrep)
             case = without
-        return Go(case) if case.is_allowed() else _refuse(case)
+        return Go(case) if case.is_allowed() else _deny(case)
 
-    def _is_replayed(self, ask: Ask) -> bool:
-        return self._rules.is_replay and ask.is_cached is not None and ask.is_cached()
+    def _is_cached(self, ticket: Ticket) -> bool:
+        """Whether the HTTP cache, which comes after our middleware, keeps it from the site."""
+        return ticket.stage < Stage.PASSED and ticket.is_cached is not None and ticket.is_cached()
 
-    def _by_copy_of_any_age(self, ask: Ask, robots: File[Any], now: float) -> Status:
-        """Nothing reaches the site, so a stored copy decides. Without one, all is allowed."""
+    def _by_copy_of_any_age(self, ticket: Ticket, robots: File[Any], now: float) -> Status:
+        """Nothing reaches the site, so no fresh file is needed.
+
+        Without any copy, one attempt is made. If that fails too, the cached page is allowed.
+        """
         record = robots.record
-        if not robots.was_looked_up:
-            return Wait("fetch", now + RECHECK, file=robots)
         if record is None or record.last_good is None:
-            return Go(self.case(ask, Snapshot(self.name, "no_rules", record)))
+            has_tried = robots.was_attempted or (robots.was_looked_up and self._rules.is_replay)
+            if not has_tried:
+                return Wait("fetch", now + RECHECK, file=robots)
+            return Go(self.case(ticket, Snapshot(self.name, "no_rules", record)))
         is_fresh = self._rules.policy.basis(record, now) == "fresh"
         copy = Snapshot(self.name, "fresh" if is_fresh else "last_good", record, robots.content)
-        case = self.case(ask, copy)
-        return Go(case) if case.is_allowed() else _refuse(case)
+        case = self.case(ticket, copy)
+        return Go(case) if case.is_allowed() else _deny(case)
 
-    def _by_outage(self, ask: Ask, files: Files, now: float) -> Status:
+    def _by_outage(self, ticket: Ticket, files: Files, now: float) -> Status:
         robots, outage = files.robots, files.outage
         assert robots.record
-        if ask.is_own or self._rules.is_dry_run:  # another origin's pages may wait for ours
-            return _refuse(self.case(ask))
+        if (
+            ticket.kind == "own" or self._rules.is_dry_run
+        ):  # another origin's pages may wait for ours
+            return _deny(self.case(ticket))
         if robots.record.last_attempt.trouble == "project":  # waiting would not mend it
-            return _refuse(self.case(ask))
+            return _deny(self.case(ticket))
         if outage and outage.is_given_up:
-            if ask.can_keep and self._may_keep(files):
+            if ticket.can_keep and self._may_keep(files):
                 # Pages that turn up elsewhere can make it one dead link among many.
                 until = robots.valid_until if robots.record.last_good else now + 1
                 return Wait("resume", min(until, robots.valid_until), file=robots)
-            return _refuse(self.case(ask))
-        deadline = self._deadline(ask, files, now)
+            return _deny(self.case(ticket))
+        deadline = self._deadline(ticket, files, now)
         if deadline > now:
             return Wait("outage", min(deadline, robots.valid_until), deadline, file=robots)
         if robots.record.last_attempt.at < deadline and self._rules.holding.timeout:
             return Wait("fetch", now + RECHECK, file=robots)  # the last attempt
         return Wait("outage", now, deadline, file=robots)  # until it is next in line
 
-    def _deadline(self, ask: Ask, files: Files, now: float) -> float:
+    def _deadline(self, ticket: Ticket, files: Files, now: float) -> float:
         assert files.robots.record
         since = files.outage.held_since if files.outage else now
-        return self._rules.holding.deadline(files.robots.record, since, self._free_until(ask))
+        return self._rules.holding.deadline(files.robots.record, since, self._free_until(ticket))
 
-    def _free_until(self, ask: Ask) -> float:
-        """Holding costs nothing while there is other work, unless it stops another's pages."""
-        stops_pages = ask.file_of != self.name and ask.file_of in self._activity.over_share
+    def _free_until(self, ticket: Ticket) -> float:
+        """The give-up timer starts when the crawl goes idle, or at once if this media host blocks
+        another site.
+        """
+        stops_pages = ticket.file_of != self.name and ticket.file_of in self._activity.over_share
         return 0.0 if stops_pages else self._activity.last_busy
 
     def _may_keep(self, files: Files) -> bool:
@@ -236,71 +267,85 @@ class Origin:
         is_known = files.snapshot.last_good is not None
         return bool(self._rules.holding.timeout) and (is_known or not self._activity.has_pages)
 
-    def _by_pause(self, ask: Ask, now: float) -> Deny | Wait | None:
+    def _by_pause(self, ticket: Ticket, now: float) -> Deny | Wait | None:
         pages = self.pages
-        if pages.is_asking_home and not ask.is_own:
-            return Wait("pause", now + RECHECK)
-        if not (refusal := pages.pause(now)):
-            return None
-        until = refusal.until
-        if ask.is_direct and refusal.pauses % 2 == 0:  # or a bad file would be every probe
-            until += self.gap(ask.crawler) + _HEAD_START_OF_PAGES
+        until = pages.paused_until
+        if pages.is_asking_witness:
+            if ticket.kind != "own":
+                return Wait("pause", now + RECHECK, until, answer=pages.answer)
+            until = pages.throttle.asked_until  # the witness goes at once, unless the site objects
         if now >= until:
             return None
-        # If only a section refuses, the pages outside it wait for the next probe, and to keep
-        # those inside would keep the others behind them.
-        if not pages.is_given_up or refusal.section_with(ask.url) != refusal.section:
-            return Wait("pause", until, refusal.until, refusal=refusal)
-        if ask.can_keep and self._rules.holding.timeout and refusal.section == "/":
-            return Wait("resume", refusal.until, refusal=refusal)
-        case = self.case(ask)
-        return Deny("refusing", case, replace(case.decide(), answer=refusal.answer))
+        if pages.state is not State.GIVEN_UP or pages.is_asking_witness:
+            return Wait("pause", until, until, answer=pages.answer)
+        if ticket.can_keep and self._rules.holding.timeout:
+            return Wait("resume", until, until, answer=pages.answer)
+        case = self.case(ticket)
+        return Deny("refusing", case, replace(case.decide(), answer=pages.answer))
 
-    def _by_turn(self, ask: Ask, go: Go, gap: float, now: float) -> Status:
-        turn = self.turn
-        if turn.holder is ask.request and not turn.is_on_wire:
-            return Go(go.case, takes_turn=True)
-        if not (gap or self.pages.pause(now)):
+    def _by_pace(self, ticket: Ticket, go: Go, now: float) -> Status:
+        turn, pages = self.turn, self.pages
+        is_released = ticket.is_released or ticket.is_awaited
+        if is_released and ticket.stage < Stage.AT_WIRE:
             return go
-        # The turn covers the time on the wire. Until then it is only promised, and one that is
-        # about to be sent takes it from one that is still on its way.
-        if turn.is_on_wire or (turn.holder is not None and not ask.is_sending):
-            return Wait("pace", now + RECHECK, gap=gap)
-        if (due := turn.due(gap, now)) > now:
-            return Wait("pace", due, gap=gap)
-        if turn.state != "ours":
-            return Wait("turn", now + RECHECK, gap=gap)
-        return Go(go.case, takes_turn=True)
+
+        delay, gap = self.delay(ticket.crawler), pages.throttle.gap.seconds
+        if ticket.kind == "own" and pages.is_asking_witness:
+            gap = 0.0  # straight after a refusal, only a site without a limiter will serve it
+        answer = pages.answer if pages.is_failing or gap > delay else None
+        wait = Wait("pace", now + RECHECK, gap=max(delay, gap), answer=answer)
+        is_one_at_a_time = self._is_one_at_a_time(ticket)
+        # With twice the gap, a limiter is very unlikely to cost a page all its retries.
+        due = min(self._last_start, now) + (2 * gap if ticket.was_charged else gap)
+        if not is_released:
+            due = max(due, self._release.next_at(wait.gap, now, is_one_at_a_time=is_one_at_a_time))
+        if is_one_at_a_time and turn.holder is not ticket:
+            if turn.holder is not None:
+                return wait
+            due = max(due, turn.due(delay, now))
+        if due > now:
+            return wait._replace(until=due)
+        # A delay and a long pause hold for a whole fleet. The throttle is each worker's own.
+        if (delay or pages.pause) and turn.lease is not Lease.OURS:
+            return wait._replace(reason="turn")
+        return Go(go.case, is_paced=True)
+
+    def _is_one_at_a_time(self, ticket: Ticket) -> bool:
+        return self.pages.is_failing or self.delay(ticket.crawler) > 0
 
     # Changing.
 
     def receive(self, event: Event, now: float) -> list[Action]:
         turn = self.turn
         match event:
-            case m.NextInLine(ask):
-                return self._start_what_it_waits_for(ask, now)
-            case m.TurnTaken(ask):
-                turn.holder, turn.is_on_wire = ask.request, ask.is_sending
+            case m.Answered(ticket, reply):
+                return self._answered(ticket, reply, now)
+            case m.NextInLine(ticket):
+                return [*self._withdraw(ticket, now), *self._start_what_it_waits_for(ticket, now)]
+            case m.Released(ticket):
+                self._released(ticket, now)
                 return []
+            case m.Left(ticket, may_have_asked):
+                return self._left(ticket, may_have_asked, now)
             case m.TurnClaimed(is_granted, seconds):
-                turn.state = "ours" if is_granted else "free"
+                turn.lease = Lease.OURS if is_granted else Lease.FREE
+                turn.leased_from = now + seconds
                 turn.not_before = now + seconds if seconds else 0.0
                 return [Wake()]
-            case m.TurnUnused(is_spent):
-                if turn.holder is not None and not is_spent:
-                    turn.holder = None
-                    return [Wake()]
-                return self._end_turn(now, is_spent=is_spent)
-            case m.Answered():
-                return self._answered(event, now)
+            case m.LeaseChecked(is_crawl_busy):
+                # A middleware may be downloading the last request by itself, within its delay.
+                is_covered = now < self._release.next_at(turn.delay, now, is_one_at_a_time=True)
+                if is_covered or not turn.is_unused(now, is_crawl_busy=is_crawl_busy):
+                    return []
+                return self._end_turn(now, is_spent=False)
             case m.Recovered():
-                return self.pages.vouch(now)
+                return self.pages.served(now)
             case m.FileArrived():
                 return self._file_arrived(event, now)
-            case m.HomeAnswered(reply):
-                return [*self.pages.home_answered(reply, now), Wake()]
-            case m.PauseShared(refusal):
-                return self.pages.take_over(refusal, now)
+            case m.WitnessAnswered(reply):
+                return self.pages.witness_answered(reply, now)
+            case m.PauseShared(pause):
+                return self.pages.take_over(pause, self._activity.began, now)
             case m.SiteChanged(site):
                 self.site = site
                 return [Wake()]
@@ -309,45 +354,77 @@ class Origin:
                 (over_share.add if is_used_up else over_share.discard)(self.name)
                 return [Wake()]
             case m.Closing():
-                ended = (
-                    self._end_turn(now, is_spent=turn.is_on_wire) if turn.state != "free" else []
-                )
-                return [*self.pages.close(now), *ended]
+                if turn.lease is Lease.FREE:
+                    return []
+                return self._end_turn(now, is_spent=turn.holder is not None)
 
-    def _start_what_it_waits_for(self, ask: Ask, now: float) -> list[Action]:
-        wait, files = self._status(ask, now), self.files(ask.crawler)
+    def _start_what_it_waits_for(self, ticket: Ticket, now: float) -> list[Action]:
+        wait, files = self._status(ticket, now), self.files(ticket.crawler)
         if not isinstance(wait, Wait):
             return []
         if wait.file is files.robots:
-            _remember(files.routes, ask.proxy, ask.request, _ROUTES)
+            _remember(files.routes, ticket.proxy, ticket.request, _ROUTES)
         if wait.file and wait.reason == "fetch":
-            return [] if wait.file.is_coming else [self._get(wait.file, ask, now)]
+            return [] if wait.file.is_coming else [self._get(wait.file, ticket, now)]
         if wait.reason == "outage":
-            return self._hold(ask, files, now)
-        if wait.reason == "turn" and self.turn.state == "free":
-            self.turn.state, self.turn.gap = "claiming", wait.gap
-            home = self._ask_home(ask, now) if self.pages.are_probes_in_doubt(now) else []
-            return [*home, m.ClaimTurn(wait.gap)]
-        if self.pages.pause(now):
-            holding = self._rules.holding
-            deadline = holding.deadline_of_known(self.pages.held(now), self._free_until(ask))
-            return self.pages.hold(ask.agent, deadline, bool(holding.timeout), now)
-        if wait.reason == "pace":
-            if ask.file_of or not ask.is_direct:
-                self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
-            if files.delay and self._obeys and not (self.site and self.site.delay is not None):
-                return [m.Slowed(files.delay, wait.gap)]
+            return self._hold(ticket, files, now)
+        if wait.reason == "turn" and self.turn.lease is Lease.FREE:
+            self.turn.lease, self.turn.delay = Lease.CLAIMING, self.delay(ticket.crawler)
+            return [m.ClaimTurn(self.turn.delay)]
+        if self.pages.is_failing:
+            holding, since = self._rules.holding, self.pages.held_since(now)
+            deadline = holding.deadline_of_known(since, self._free_until(ticket))
+            return self.pages.hold(ticket.agent, deadline, bool(holding.timeout), now)
+        if wait.reason != "pace":
+            return []
+        if ticket.is_work:
+            self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
+        is_replaced = self.site is not None and self.site.delay is not None
+        if files.delay and self._obeys and not is_replaced and self._rules.longest_delay:
+            return [m.Slowed(files.delay, self.delay(ticket.crawler))]
         return []
 
-    def _get(self, file: File[Any], ask: Ask, now: float) -> GetFile:
-        files, cause = self.files(ask.crawler), ask.request
+    def _released(self, ticket: Ticket, now: float) -> None:
+        if not (ticket.is_released or ticket.is_awaited):
+            self._release = Release(now, on_its_way=ticket)
+        ticket.is_released = True
+        if ticket.stage >= Stage.AT_WIRE:
+            if self._release.on_its_way is ticket:
+                self._release.on_its_way = None
+            if self._is_one_at_a_time(ticket):
+                self.turn.holder = ticket
+        if ticket.stage is Stage.SENDING:
+            self._last_start = now
+
+    def _withdraw(self, ticket: Ticket, now: float) -> list[Action]:
+        """A request that has to wait after all holds nothing meanwhile."""
+        if not ticket.is_released or not isinstance(self.status(ticket, now), Wait):
+            return []
+        ticket.is_released = False
+        if self._release.on_its_way is ticket:
+            self._release = Release()
+        return self._end_turn(now, is_spent=False) if self.turn.holder is ticket else []
+
+    def _left(self, ticket: Ticket, may_have_asked: bool, now: float) -> list[Action]:
+        if self._release.on_its_way is ticket:
+            self._release = Release(self._release.at) if may_have_asked else Release()
+        if self.turn.holder is ticket or (may_have_asked and self.turn.holder is None):
+            return self._end_turn(now, is_spent=may_have_asked)
+        return [Wake()]
+
+    def _get(self, file: File[Any], ticket: Ticket, now: float) -> GetFile:
+        files, cause = self.files(ticket.crawler), ticket.request
         if file is files.robots and file.record and file.was_attempted:
             cause = list(files.routes.values())[file.record.failures % len(files.routes)]
         # A crawl's first request and a hold's deadline do not wait for an earlier back-off.
         since = now if file.is_current(now) or not file.was_attempted else None
         file.is_coming, file.valid_until = True, 0.0
-        known, policy, is_offline = file.record, self._policy(file), self._is_replayed(ask)
-        return GetFile(file.name, ask.crawler, ask.agent, cause, known, policy, since, is_offline)
+        is_offline = self._is_cached(ticket) and (self._rules.is_replay or not file.was_looked_up)
+        is_offline = is_offline and file is files.robots
+        policy = self._policy(file)
+        return GetFile(
+            file.name, ticket.crawler, ticket.agent, cause, file.record, policy, since, is_offline
+        )
 
     def _policy(self, file: File[Any]) -> Policy:
         policy = self._rules.policy
@@ -372,7 +449,7 @@ class Origin:
         if file is not files.robots:
             # It took a turn, so the page that waited for it must get one before it expires.
             files.tdmrep_until = file.valid_until
-            file.valid_until += HOUR + self.gap(get.crawler) if self.gap(get.crawler) else 0.0
+            file.valid_until += HOUR + self.delay(get.crawler) if self.delay(get.crawler) else 0.0
             return [Wake()]
 
         basis = get.policy.basis(event.record, event.as_of)
@@ -389,8 +466,8 @@ class Origin:
         )
         return [read, Wake()]
 
-    def _hold(self, ask: Ask, files: Files, now: float) -> list[Action]:
-        record, deadline = files.robots.record, self._deadline(ask, files, now)
+    def _hold(self, ticket: Ticket, files: Files, now: float) -> list[Action]:
+        record, deadline = files.robots.record, self._deadline(ticket, files, now)
         assert record
         is_new, files.outage = not files.outage, files.outage or Outage(record.outage_since, now)
         if deadline > now:
@@ -398,34 +475,41 @@ class Origin:
         files.outage.is_given_up = True
         return [m.GivenUp(record, self._may_keep(files)), Wake()]
 
-    def _answered(self, event: m.Answered, now: float) -> list[Action]:
-        ask, actions = event.ask, []
-        if not ask.is_own:
-            files = self.files(ask.crawler)
-            files.cases.pop((ask.url, ask.agent), None)
-            if files.tdmrep and not ask.is_awaited:
+    def _answered(self, ticket: Ticket, reply: Reply | None, now: float) -> list[Action]:
+        actions: list[Action] = []
+        if ticket.kind != "own" and reply is not None:
+            files = self.files(ticket.crawler)
+            files.cases.pop((ticket.url, ticket.agent), None)
+            if files.tdmrep and ticket.kind != "awaited":
                 files.tdmrep.valid_until = min(files.tdmrep.valid_until, files.tdmrep_until)
-            actions = self.pages.answered(event, now)
-            if self.pages.is_in_doubt(now):
-                actions += self._ask_home(ask, now)
-        if self.turn.holder is ask.request:
+            was_asking = self.pages.is_asking_witness
+            actions = self.pages.answered(ticket, reply, now)
+            if self.pages.is_asking_witness and not was_asking:
+                actions += self._ask_witness(ticket, now)
+        if self.turn.holder is ticket:
             actions += self._end_turn(now, is_spent=True)
         return actions
 
-    def _ask_home(self, cause: Ask, now: float) -> list[Action]:
-        home = replace(cause, url=f"{self.name}/", sent_as=None, is_own=True)
-        if self._rules.is_dry_run or not self.case(home).is_allowed():
-            return self.pages.home_answered(NO_REPLY, now)
-        return self.pages.ask_home(cause)
+    def _ask_witness(self, like: Ticket, now: float) -> list[Action]:
+        url = self.pages.throttle.witness or f"{self.name}/"
+        witness = replace(like, kind="own", url=url, sent_as=None)
+        if self._rules.is_dry_run or not self.case(witness).is_allowed():
+            return self.pages.witness_answered(None, now)
+        return [m.GetWitness(url, like.request)]
 
     def _end_turn(self, now: float, *, is_spent: bool) -> list[Action]:
         turn = self.turn
-        turn.free(now if is_spent else None)
-        after = turn.gap if is_spent else max(turn.not_before - now, 0.0)
-        return [m.ReleaseTurn(after, turn.gap), Wake()]
+        turn.holder = None
+        if is_spent:
+            turn.last_ended = now
+        if turn.lease is not Lease.OURS:
+            return [Wake()]
+        turn.lease = Lease.FREE
+        after = turn.delay if is_spent else max(turn.not_before - now, 0.0)
+        return [m.ReleaseTurn(after, turn.delay), Wake()]
 
 
-def _refuse(case: Case) -> Deny:
+def _deny(case: Case) -> Deny:
     decision = case.decide()
     return Deny(cause_of(decision), case, decision)
 

@@ -1,8 +1,6 @@
 """What an origin's state machine is asked and told, and what it says in return."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from scrapy_rfc9309.origins.decision import Cause, Decision
 from scrapy_rfc9309.origins.files import File, GetFile
@@ -10,44 +8,15 @@ from scrapy_rfc9309.origins.pause import Pause, Reply
 from scrapy_rfc9309.origins.record import Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Case, Snapshot
+from scrapy_rfc9309.origins.ticket import Ticket
 from scrapy_rfc9309.robots import CrawlDelay
-
-if TYPE_CHECKING:
-    from scrapy_rfc9309.origins.machine import Origin
-
-
-@dataclass(slots=True)
-class Ask:
-    """A request, as the machine sees it."""
-
-    origin: "Origin"
-    request: Any  # which the machine only tells apart from others, and hands back
-    url: str
-    agent: str
-    crawler: str
-    sent_as: str | None = None  # the URL on the wire, if the download handler respells it
-    proxy: str | None = None
-    is_exempt: bool = False  # from all but the user's own block or hold
-    is_own: bool = False  # a well-known file or the home page, which we ask for ourselves
-    is_sitemap: bool = False  # by the spider's word
-    is_awaited: bool = False  # by a middleware, for another request
-    is_cached: Callable[[], bool] | None = None  # whether the HTTP cache will answer it
-    is_queued: bool = False  # it is still in a scheduler
-    is_direct: bool = False  # it waits outside the scheduler, ahead of the origin's pages
-    file_of: str | None = None  # the origin of the page whose item waits for it
-    is_unseen: bool = False  # it has not met the downloader middlewares yet
-    can_keep: bool = False  # in a queue that outlives the crawl
-    already_downloaded: bool = False  # a browser was redirected to it, so only the decision is left
-    is_sending: bool = False  # it has passed the middlewares, and the next step is the wire
-    has_waited: bool = False  # there, so that its decision may have expired
-
 
 # The three answers to `Origin.status`.
 
 
 class Go(NamedTuple):
     case: Case | None  # None if nothing was decided, as for an exempt request
-    takes_turn: bool = False
+    is_paced: bool = False  # then the machine must be told, with Released, if the request goes
 
 
 class Deny(NamedTuple):
@@ -56,8 +25,14 @@ class Deny(NamedTuple):
     decision: Decision
 
 
-# `turn`: the store is being asked for it. `hold`: the user's. `files`: the origin's earlier pages
-# wait for media files. `resume`: it was given up, and its requests are kept for the next run.
+# fetch    a well-known file is on its way
+# outage   robots.txt is unreachable
+# resume   the origin was given up, and its requests are kept for the next run
+# pace     a delay, or the gap that the throttle has found
+# turn     the store is being asked for the turn
+# pause    its pages fail
+# hold     the user holds the site
+# files    the origin's earlier pages wait for their media files
 Reason = Literal["fetch", "outage", "resume", "pace", "turn", "pause", "hold", "files"]
 
 
@@ -67,7 +42,7 @@ class Wait(NamedTuple):
     ends: float = 0.0  # the end of a pause or a hold, or an outage's deadline
     gap: float = 0.0
     file: File[Any] | None = None  # the one that is being fetched or is unreachable
-    refusal: Pause | None = None
+    answer: str | None = None  # what the site's pages answered, if that is why it waits
 
 
 Status = Go | Deny | Wait
@@ -79,17 +54,26 @@ Status = Go | Deny | Wait
 class NextInLine(NamedTuple):
     """The request has to wait, and is the first of those that do."""
 
-    ask: Ask
+    ticket: Ticket
 
 
-class TurnTaken(NamedTuple):
-    ask: Ask
+class Released(NamedTuple):
+    """The request goes on, after a Go that was paced."""
+
+    ticket: Ticket
 
 
-class TurnUnused(NamedTuple):
-    """The turn's request is slow to come, or has gone another way."""
+class Left(NamedTuple):
+    """A request that was released has ended without reaching the download handler."""
 
-    is_spent: bool  # the site may have been asked all the same, as through a fetch service
+    ticket: Ticket
+    may_have_asked: bool  # a middleware may have downloaded it by itself
+
+
+class LeaseChecked(NamedTuple):
+    """It comes several times a second while the turn's lease is ours."""
+
+    is_crawl_busy: bool
 
 
 class TurnClaimed(NamedTuple):
@@ -98,9 +82,8 @@ class TurnClaimed(NamedTuple):
 
 
 class Answered(NamedTuple):
-    ask: Ask
-    reply: Reply
-    sent_at: float
+    ticket: Ticket
+    reply: Reply | None  # None if the download failed for a reason that is not the site's
 
 
 class Recovered(NamedTuple):
@@ -115,12 +98,12 @@ class FileArrived(NamedTuple):
     is_fetched: bool = False  # by this process
 
 
-class HomeAnswered(NamedTuple):
+class WitnessAnswered(NamedTuple):
     reply: Reply | None  # None if it could not be asked for, as during an outage of robots.txt
 
 
 class PauseShared(NamedTuple):
-    refusal: Pause
+    pause: Pause
 
 
 class SiteChanged(NamedTuple):
@@ -137,13 +120,14 @@ class Closing(NamedTuple):
 
 Event = (
     NextInLine
-    | TurnTaken
-    | TurnUnused
+    | Released
+    | Left
+    | LeaseChecked
     | TurnClaimed
     | Answered
     | Recovered
     | FileArrived
-    | HomeAnswered
+    | WitnessAnswered
     | PauseShared
     | SiteChanged
     | ShareUsedUp
@@ -154,21 +138,22 @@ Event = (
 # Actions, with GetFile.
 
 
-class GetHome(NamedTuple):
-    cause: Ask
+class GetWitness(NamedTuple):
+    url: str
+    like: Any  # the request on which it is modelled
 
 
 class ClaimTurn(NamedTuple):
-    gap: float
+    delay: float
 
 
 class ReleaseTurn(NamedTuple):
     after: float
-    gap: float
+    delay: float
 
 
 class SharePause(NamedTuple):
-    refusal: Pause
+    pause: Pause
 
 
 class Wake(NamedTuple):
@@ -190,6 +175,13 @@ class Slowed(NamedTuple):
     gap: float
 
 
+class Throttled(NamedTuple):
+    """A failure has widened the gap, or has begun a pause."""
+
+    answer: str
+    rate: float | None  # the pages a second that the site accepts, once that is known
+
+
 class Holding(NamedTuple):
     record: Record
     deadline: float
@@ -204,9 +196,9 @@ class Refusing(NamedTuple):
     """The origin has begun to refuse, has been paused again, or serves again."""
 
     agent: str
-    refusal: Pause
+    pause: Pause
     is_first: bool  # since it last served
 
 
-News = RulesRead | Slowed | Holding | GivenUp | Refusing
-Action = GetFile | GetHome | ClaimTurn | ReleaseTurn | SharePause | Wake | News
+News = RulesRead | Slowed | Throttled | Holding | GivenUp | Refusing
+Action = GetFile | GetWitness | ClaimTurn | ReleaseTurn | SharePause | Wake | News

@@ -1,178 +1,194 @@
-"""How an origin's pages answer: the part of its state machine that pauses, probes and gives up."""
+"""An origin's pages over time. The throttle times them; this tells, shares and gives up.
 
-from dataclasses import replace
+    SERVING ──► "too fast" ──► SLOWED ──► the gap has shrunk to nothing ──► SERVING
+       │ failures in a row
+       ▼
+    PROBING ──► the pause grows long, or a Retry-After ──► PAUSED ──► deadline ──► GIVEN UP
+       └──────────────── a page or a witness is served: SERVING ────────────────────┘
+
+Only PAUSED and GIVEN UP concern the user and the other workers of a fleet.
+"""
+
+from enum import Enum, auto
 
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.messages import Action, Wake
-from scrapy_rfc9309.origins.pause import SERVED, Backoff, Pause, Reply
-from scrapy_rfc9309.origins.record import MINUTE
+from scrapy_rfc9309.origins.pause import SERVED, Pause, Reply
+from scrapy_rfc9309.origins.record import HOUR
+from scrapy_rfc9309.origins.throttle import Backoff, Throttle
+from scrapy_rfc9309.origins.ticket import Ticket
 
-# So many different pages must fail, with none served between them, to mean the whole site.
-RUN = 10
-# A site that has served pages may just have a section for members.
-_DENIED_RUN_AFTER_SERVING = 50
-_PROBES = 5
-_VOUCHED_FOR = MINUTE
+_PROBES_BEFORE_GIVING_UP = 5
+# Failures say nothing of the site any more once no request has waited for it this long.
+_FORGIVEN_AFTER = HOUR
+
+
+class State(Enum):
+    SERVING = auto()
+    SLOWED = auto()
+    PROBING = auto()
+    PAUSED = auto()
+    GIVEN_UP = auto()
 
 
 class Pages:
     __slots__ = (
-        *("_agent", "_backoff", "_has_served", "_held_since", "_is_told", "_last", "_origin"),
-        *("_run", "_vouched_until", "is_asking_home", "is_given_up", "refusal"),
-        *("_home_asked_in", "_last_held"),
+        "_agent",
+        "_backoff",
+        "_held_since",
+        "_is_given_up",
+        "_is_told",
+        "_last_held",
+        "_origin",
+        "is_asking_witness",
+        "pause",
+        "throttle",
     )
 
     def __init__(self, origin: str, backoff: Backoff) -> None:
         self._origin, self._backoff = origin, backoff
-        self.refusal: Pause | None = None  # as the fleet shares it
-        self._run: tuple[str, ...] = ()  # the pages that have failed, or been denied, in a row
-        self._last, self._agent = SERVED, ""
-        self._vouched_until = self._last_held = 0.0
-        self._home_asked_in: tuple[float, int] | None = None  # once a pause, however it is extended
+        self.throttle = Throttle(backoff)
+        self.pause: Pause | None = None  # as the fleet shares it, until the site serves again
+        self.is_asking_witness = False
+        self._agent = ""
         self._held_since: float | None = None
-        self.is_asking_home = self.is_given_up = self._has_served = self._is_told = False
-
-    def pause(self, now: float) -> Pause | None:
-        """The refusal for which the origin is paused, or for which its next page is a probe."""
-        refusal = self.refusal
-        is_slowed = refusal and self._backoff.longest and refusal.slows(now, self._last_held)
-        return refusal if is_slowed else None
+        self._last_held = 0.0
+        self._is_given_up = self._is_told = False
 
     @property
-    def is_serving(self) -> bool:
-        """Whether one more served page would change nothing."""
-        is_clear = self.refusal is None or self.refusal.state == "over"
-        return self._has_served and self._last is SERVED and is_clear
+    def state(self) -> State:
+        if self.pause:
+            return State.GIVEN_UP if self._is_given_up else State.PAUSED
+        if self.throttle.is_probing or self.is_asking_witness:
+            return State.PROBING
+        return State.SLOWED if self.throttle.gap.seconds else State.SERVING
 
-    def holds_back(self, now: float) -> bool:
-        return self.is_asking_home or (self.refusal is not None and self.pause(now) is not None)
+    @property
+    def is_failing(self) -> bool:
+        """Whether it is PROBING, PAUSED or GIVEN UP, in all of which one request goes at a time."""
+        return self.pause is not None or self.throttle.is_probing or self.is_asking_witness
 
-    def is_vouched_for(self, now: float) -> bool:
-        """Whether the home page has shown that the failing pages are only a broken section."""
-        return now < self._vouched_until and self.pause(now) is None
+    @property
+    def paused_until(self) -> float:
+        return max(self.throttle.paused_until, self.throttle.asked_until)
 
-    def is_in_doubt(self, now: float) -> bool:
-        is_run = len(self._run) >= RUN and self._last.kind == "failing"
-        return is_run and bool(self._backoff.longest) and not self.holds_back(now)
+    @property
+    def answer(self) -> str:
+        return self.pause.answer if self.pause else self.throttle.last_failure.words
 
-    def are_probes_in_doubt(self, now: float) -> bool:
-        """Whether they may all have met a broken section of a site that serves again."""
-        pause = self.pause(now)
-        if not pause or self.is_asking_home or self._home_asked_in == (pause.since, pause.pauses):
-            return False
-        return pause.pauses >= _PROBES and not (pause.asks_to_slow_down and pause.section == "/")
-
-    def answered(self, event: m.Answered, now: float) -> list[Action]:
-        reply, kind, self._agent = event.reply, event.reply.kind, event.ask.agent
-        url = self._origin if event.ask.is_awaited else event.ask.url  # any page may need a token
-        if pause := self.pause(now):
-            if event.sent_at < pause.until:
-                longer = self._backoff.after_straggler(pause, reply, now)
-                return self._share(longer) if longer else []
-            if kind not in ("served", "denied"):
-                return self._pause(self._backoff.after_probe(pause, url, reply, now))
-            if event.ask.is_awaited:  # the page that waits for it is the probe
-                return []
-        if kind == "slower" and self._backoff.longest:
-            return self._begin_pause(url, reply, now)
-        if kind in ("slower", "lost"):
+    def answered(self, ticket: Ticket, reply: Reply, now: float) -> list[Action]:
+        if not self._backoff.longest:
             return []
+        if reply is SERVED or not reply.is_failure(self._backoff.retried_statuses):
+            # A token that is served says nothing of the page that waits for it.
+            return [] if ticket.kind == "awaited" else self.served(now, self._as_witness(ticket))
 
-        self._has_served |= kind == "served"
-        if kind != self._last.kind or kind == "served" or self.is_vouched_for(now):
-            self._run = ()
-        self._last = reply
-        if kind != "served" and len(self._run) < _DENIED_RUN_AFTER_SERVING:
-            self._run = (*dict.fromkeys((*self._run, event.ask.url)),)
-        if pause or (kind == "served" and self.refusal and self.refusal.state != "over"):
-            assert self.refusal
-            return self._end(self.refusal.changed(now, state="over", until=0.0))
-        is_run = len(self._run) >= (_DENIED_RUN_AFTER_SERVING if self._has_served else RUN)
-        return self._deny(now) if is_run else []
+        throttle, self._agent = self.throttle, ticket.agent
+        actions: list[Action] = []
+        last_concern = max(throttle.reacted_at, self.paused_until, self._last_held)
+        if throttle.failures and now > last_concern + _FORGIVEN_AFTER:
+            throttle.end_pause()
+            self._forget_pause()
+        ticket.has_failed, ticket.is_try_free = True, throttle.is_free(ticket, reply)
+        if throttle.failed(ticket, reply, now):
+            self.is_asking_witness = self.is_asking_witness or throttle.wants_witness
+            if reply.says_too_fast or throttle.is_probing:
+                actions.append(m.Throttled(reply.words, throttle.gap.rate))
+        return [*actions, *self._share_if_long(now), Wake()]
 
-    def ask_home(self, cause: m.Ask) -> list[Action]:
-        self.is_asking_home = True
-        return [m.GetHome(cause)]
+    def _as_witness(self, ticket: Ticket) -> str | None:
+        is_home = ticket.url.removesuffix("/") == self._origin
+        return ticket.url if ticket.method == "GET" and not is_home else None
 
-    def home_answered(self, reply: Reply | None, now: float) -> list[Action]:
-        is_in_doubt, self.is_asking_home = len(self._run) >= RUN, False
-        if reply is None:
+    def served(self, now: float, witness: str | None = None) -> list[Action]:
+        was_failing = self.is_failing
+        self.throttle.served(now, witness)
+        return self._resume(now) if was_failing else []
+
+    def witness_answered(self, reply: Reply | None, now: float) -> list[Action]:
+        """`reply` is None if the witness could not be asked for."""
+        self.is_asking_witness = False
+        if reply is None or not self.throttle.failures:
+            return [Wake()]
+        self.throttle.witness_answered(reply, now)
+        return [*self._share_if_long(now), Wake()] if self.throttle.failures else self._resume(now)
+
+    def _share_if_long(self, now: float) -> list[Action]:
+        throttle, before = self.throttle, self.pause
+        if not (before or throttle.is_long_pause or throttle.asked_until > now):
             return []
-        if pause := self.pause(now):
-            self._home_asked_in = pause.since, pause.pauses
-        if reply.kind in ("served", "denied"):
-            return self.vouch(now, ends_pause=bool(pause and now >= pause.until))
-        if not pause:
-            answer = reply if reply.kind == "slower" else self._last
-            return self._begin_pause(self._origin, answer, now) if is_in_doubt else []
-        after = self._backoff.after_straggler(pause, reply, now) or pause
-        after = after if after.section == "/" else after.changed(after.at, section="/")
-        return [] if after is pause else self._share(after)
-
-    def vouch(self, now: float, *, ends_pause: bool = True) -> list[Action]:
-        """The site serves, although pages fail."""
-        self._run, self._vouched_until = (), now + _VOUCHED_FOR
-        # A CDN may serve a page from its cache, while the site is still overloaded.
-        if ends_pause and (pause := self.pause(now)) and not pause.asks_to_slow_down:
-            return self._end(pause.changed(now, state="over", until=0.0))
-        return []
-
-    def take_over(self, theirs: Pause, now: float) -> list[Action]:
-        ours = self.refusal
-        if ours and theirs.at <= ours.at:
+        if before and (before.until, before.pauses) == (self.paused_until, throttle.failures):
             return []
-        if ours and now < ours.until and not theirs.until:
-            return []  # the other worker had not heard of this pause yet
+        answer = throttle.last_failure.words if throttle.last_failure is not SERVED else self.answer
+        begun = before or Pause(self._origin, "paused", answer, now, 0.0)
+        self.pause = begun.changed(
+            now,
+            answer=answer,
+            until=self.paused_until,
+            pauses=throttle.failures,
+            asked_until=throttle.asked_until,
+        )
+        return [self._tell(self.pause), m.SharePause(self.pause)]
+
+    def _resume(self, now: float) -> list[Action]:
+        self._held_since = None
+        if self.pause is None or now < self.throttle.asked_until:
+            return [Wake()]
+        over = self.pause.changed(now, state="over", until=0.0, asked_until=0.0)
+        return [*self._end(over), m.SharePause(over), Wake()]
+
+    def _end(self, over: Pause) -> list[Action]:
+        actions: list[Action] = [self._tell(over)] if self._is_told else []
+        self._forget_pause()
+        return actions
+
+    def _forget_pause(self) -> None:
+        self.pause, self._held_since = None, None
+        self._is_told = self._is_given_up = False
+
+    def take_over(self, theirs: Pause, crawl_began: float, now: float) -> list[Action]:
+        """What another crawl on the store has met, or what the user has lifted."""
+        ours, throttle = self.pause, self.throttle
+        if theirs.state == "denied" or not self._backoff.longest or (ours and theirs.at <= ours.at):
+            return []
         if theirs.state == "over":
-            return self._end(theirs, is_ours=False)
-        until = min(theirs.until, now + self._backoff.longest)
-        self.refusal = replace(theirs, until=max(until, ours.until if ours else 0.0))
+            if theirs.is_lifted and theirs.at > throttle.reacted_at:
+                throttle.asked_until = 0.0
+            elif ours is None or now < throttle.asked_until:
+                return []
+            throttle.end_pause()
+            return [*self._end(theirs), Wake()]
+
+        if theirs.at >= crawl_began:
+            throttle.join_pause(theirs.pauses, theirs.until, theirs.asked_until, now)
+        elif theirs.asked_until > now:  # of an earlier run's pause, only the site's own wish counts
+            throttle.join_pause(1, 0.0, theirs.asked_until, now)
+        else:
+            return []
+        self.pause = theirs
         return [Wake()]
 
-    def held(self, now: float) -> float:
-        """Since when this crawl's requests have waited for the refusal to end."""
+    def held_since(self, now: float) -> float:
+        """Since when this crawl's requests have waited for the site to serve again."""
         return now if self._held_since is None else self._held_since
 
     def hold(self, agent: str, deadline: float, may_keep: bool, now: float) -> list[Action]:
-        """A request waits for the pause or for the probe."""
-        refusal, self._agent, self._held_since = self.refusal, agent, self.held(now)
-        assert refusal
-        self._last_held = now
-        actions: list[Action] = [] if self._is_told else [self._tell(refusal)]
-        if refusal.pauses > _PROBES and refusal.at >= deadline and not self.is_given_up:
-            self.is_given_up = True
-            actions += [m.GivenUp(refusal, may_keep and refusal.section == "/")]
-            actions += self._share(refusal.changed(refusal.at, state="given_up"))
-        return actions
+        """A request waits for a pause, or for the probe that ends it."""
+        self._agent, self._held_since, self._last_held = agent, self.held_since(now), now
+        throttle = self.throttle
+        actions: list[Action] = [self._tell(self.pause)] if self.pause and not self._is_told else []
+        is_hopeless = throttle.failures > _PROBES_BEFORE_GIVING_UP and not self.is_asking_witness
+        if self._is_given_up or not is_hopeless or throttle.reacted_at < deadline:
+            return actions
+        self._is_given_up = True
+        begun = self.pause or Pause(self._origin, "paused", self.answer, self.held_since(now), 0.0)
+        self.pause = begun.changed(
+            now, state="given_up", until=self.paused_until, pauses=throttle.failures
+        )
+        if not self._is_told:
+            actions.append(self._tell(self.pause))
+        return [*actions, m.GivenUp(self.pause, may_keep), m.SharePause(self.pause), Wake()]
 
-    def close(self, now: float) -> list[Action]:
-        """A site of few pages is denied before they can make a run."""
-        return [] if self._has_served or self.pause(now) else self._deny(now)
-
-    def _deny(self, now: float) -> list[Action]:
-        if self._last.kind != "denied" or self._is_told:
-            return []
-        refusal = Pause(self._origin, "denied", self._last.words, now, now)
-        return [self._tell(refusal), *self._share(refusal)]
-
-    def _begin_pause(self, url: str, reply: Reply, now: float) -> list[Action]:
-        self._held_since, self._is_told, self.is_given_up = now, False, False
-        return self._pause(self._backoff.begin(self._origin, url, reply, now))
-
-    def _pause(self, refusal: Pause) -> list[Action]:
-        self._run = ()
-        return [self._tell(refusal), *self._share(refusal)]
-
-    def _end(self, over: Pause, *, is_ours: bool = True) -> list[Action]:
-        actions: list[Action] = [self._tell(over)] if self._is_told else []
-        self.refusal, self._held_since = over, None
-        self._is_told = self.is_given_up = False
-        return [*actions, *(self._share(over) if is_ours else [Wake()])]
-
-    def _tell(self, refusal: Pause) -> Action:
+    def _tell(self, pause: Pause) -> Action:
         is_first, self._is_told = not self._is_told, True
-        return m.Refusing(self._agent, refusal, is_first)
-
-    def _share(self, refusal: Pause) -> list[Action]:
-        self.refusal = refusal
-        return [m.SharePause(refusal), Wake()]
+        return m.Refusing(self._agent, pause, is_first)

@@ -64,6 +64,14 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def rate_in_words(pages_a_second: float) -> str:
+    rate, unit = pages_a_second, "second"
+    if rate < 1:
+        rate, unit = rate * MINUTE, "minute"
+    number = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+    return f"{number} page{'' if number == '1' else 's'} a {unit}"
+
+
 def failure(fetch: Fetch | Decision) -> str:
     return printable(fetch.error) if fetch.error else f"HTTP {fetch.status}"
 

@@ -111,7 +111,7 @@ _SKIP = _Shape(
     decision=_DECISION,
 )
 _PACE = _Shape(DryRunPace, "origin spider run started at pages gap crawler")
-PAUSE = _Shape(Pause, "origin state answer since at until pauses asked_until is_lifted section")
+PAUSE = _Shape(Pause, "origin state answer since at until pauses asked_until is_lifted")
 RUN = _Shape(
     WorkerRun,
     "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"
@@ -218,15 +218,7 @@ def _parts(
             yield ("terms", fetch["at"]), fetch["terms"], _TERMS.names
 
 
-def dump_skip(skip: Skip) -> str:
-    stored = _SKIP.dump(skip)
-    for name in ("run", "purpose"):  # go last, where skip_kinds.py looks
-        if name in stored:
-            stored[name] = stored.pop(name)
-    return _dumps(stored)
-
-
-load_skip = _SKIP.decode
+dump_skip, load_skip = _SKIP.encode, _SKIP.decode
 dump_pace, load_pace = _PACE.encode, _PACE.decode
 
 

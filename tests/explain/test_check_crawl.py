@@ -28,8 +28,9 @@ def check(stored, past):
 
 
 def pause(past, origin):
-    refusal = Pause(origin, "paused", "HTTP 429", past.now, past.now, past.now + 500, 1)
-    past.write(pauses={origin: refusal})
+    until = past.now + 500
+    asked = Pause(origin, "paused", "HTTP 429", past.now, past.now, until, 1, asked_until=until)
+    past.write(pauses={origin: asked})
 
 
 def test_a_site_that_asks_for_a_long_pause_gets_one_request_and_the_crawls_learn_of_it(
@@ -191,6 +192,7 @@ def test_a_page_is_read_to_its_end_and_another_file_only_for_its_headers(cli, si
     assert [row["permissions"]["index"]["allowed"] for row in rows] == [False, False]
 
 
+@pytest.mark.slow
 def test_the_pages_of_a_forgotten_origin_need_no_second_fetch_of_its_files(cli, site, tmp_path):
     proxy = site(RULES, page=404)
     # Wide rows, so that the first round is done before the second is read.
@@ -211,3 +213,46 @@ def test_each_user_agent_of_one_crawler_is_sent(cli, site):
     ).json
     assert [row["allowed"] for row in rows] == [False, True]
     assert [hit.headers["User-Agent"] for hit in shop.hits] == ["owlbot/1", "owlbot/2"]
+
+
+def test_an_earlier_pause_that_the_site_did_not_ask_for_does_not_bind(check, past, site):
+    shop = site(RULES)
+    chosen = Pause(shop.origin, "paused", "HTTP 500", past.now, past.now, past.now + 500, 7)
+    past.write(pauses={shop.origin: chosen})
+    [row] = check(shop.url(), "--page", "--json").json
+    assert (row["allowed"], row["unread"], len(shop.pages)) == (True, [], 1)
+
+
+def test_failing_pages_are_asked_once_each_until_the_pause_grows_too_long(check, past, site):
+    shop = site(RULES, page=500)
+    brief = "-s", "RFC9309_RETRY_DELAY=0.5", "-s", "RFC9309_HOLD_TIMEOUT=1"
+    rows = check(*shop.urls(4), "--page", "--json", *brief).json
+    problems = [row["page"]["problem"] for row in rows]
+    assert (problems[:3], len(shop.pages)) == (["HTTP 500"] * 3, 3)
+    assert "the site is paused until" in problems[3]
+    with closing(open_store(past.url)) as store:
+        assert [store.skips_of(url) for url in shop.urls(4)] == [[]] * 4
+
+
+def test_a_block_ends_the_wait_for_a_turn_and_leaves_no_record(check, stored, past, site, tmp_path):
+    shop = site("User-agent: *\nCrawl-delay: 60\n")
+    exports = "-s", "RFC9309_SKIPPED_FILE=skipped.csv", "-s", "RFC9309_FETCHED_FILE=fetched.csv"
+    urls = shop.urls(2)
+    with ThreadPoolExecutor() as threads:
+        checking = threads.submit(check, *urls, "--page", "--json", *exports)
+        while not (shop.pages or checking.done()):
+            time.sleep(0.05)
+        assert stored("site", "block", shop.origin).status == 0
+    _, second = checking.result().json
+    assert (len(shop.pages), "block" in second["page"]["problem"]) == (1, True)
+    assert list(tmp_path.glob("*.csv")) == []
+    with closing(open_store(past.url)) as store:
+        assert (store.skips_of(urls[1]), store.runs()) == ([], [])
+
+
+def test_a_named_agent_overrules_the_setting_for_pages_too(cli, site):
+    shop = site("User-agent: ownbot\nDisallow: /\n")
+    flags = "--agent", "otherbot", "-s", "ROBOTSTXT_USER_AGENT=ownbot"
+    [row] = cli("check", shop.url(), "--page", "--json", *flags).json
+    assert (row["allowed"], row["page"]["status"]) == (True, 200)
+    assert [hit.headers["User-Agent"] for hit in shop.hits] == ["otherbot"] * 2

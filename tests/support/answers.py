@@ -1,6 +1,8 @@
 """Ways in which real sites serve a robots.txt."""
 
 import html
+import threading
+import time
 import zlib
 
 from tests.support.web import in_turn, reply, respond
@@ -52,3 +54,17 @@ def too_many(retry_after, status=429):
 
 def pause_once():
     return in_turn(reply(429, headers={"Retry-After": 1}, delay=0.3), "page")
+
+
+def limiter(rate, burst, refusal=429):
+    """A token bucket: `rate` pages a second, and `burst` at once."""
+    lock, bucket = threading.Lock(), {"tokens": burst, "at": time.monotonic()}
+
+    def answer(handler):
+        with lock:
+            now = time.monotonic()
+            tokens = min(burst, bucket["tokens"] + (now - bucket["at"]) * rate)
+            bucket.update(tokens=tokens - (tokens >= 1), at=now)
+        respond(handler, "page" if tokens >= 1 else refusal)
+
+    return answer

@@ -183,8 +183,10 @@ def seed(store_url, origin, *results):
 
 
 def messages(caplog, level):
+    """Without the verdict on the run, which follows whatever else went wrong."""
     ours = [record for record in caplog.records if record.name == "scrapy_rfc9309"]
-    return [record.getMessage() for record in ours if record.levelname == level]
+    texts = [record.getMessage() for record in ours if record.levelname == level]
+    return [text for text in texts if not text.startswith("This run is incomplete")]
 
 
 def output_of(*arguments):

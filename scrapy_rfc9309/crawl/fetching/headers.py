@@ -10,6 +10,7 @@ from w3lib.url import safe_url_string
 
 from scrapy_rfc9309.origins.pause import SERVED, Reply
 from scrapy_rfc9309.origins.urls import origin_of, without_credentials
+from scrapy_rfc9309.robots import outcome_of
 
 _DIRECTIVE = re.compile(r'([\w-]+)(?:\s*=\s*(?:"([^"]*)"|([^\s,;]*)))?')
 _SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
@@ -81,11 +82,11 @@ def retry_after(headers: Headers, now: float) -> float | None:
 
 def is_failure(response: Response) -> bool:
     """Whether the site says that it cannot answer just now, which tells nothing of its rules."""
-    # Departures from RFC 9309 2.3.1.3: a 429 counts as a 5xx, as it does for Google. So does
-    # Shopify's 430 and any error that says when to come back. A 407 is our proxy speaking.
-    if 400 <= response.status < 500:
-        return response.status in (407, 429, 430) or b"Retry-After" in response.headers
-    return not 200 <= response.status < 400
+    if 300 <= response.status < 400:
+        return False
+    # A departure from RFC 9309 2.3.1.3: any error that says when to come back counts as a 429.
+    says_when = response.status >= 400 and b"Retry-After" in response.headers
+    return says_when or outcome_of(response.status) == "unreachable"
 
 
 def challenge_in(response: Response) -> str | None:

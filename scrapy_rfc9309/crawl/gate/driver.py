@@ -1,39 +1,31 @@
 """Feeds the origins' state machines and carries out their actions. It holds no rules."""
 
-import logging
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 from weakref import WeakValueDictionary
 
-from scrapy import Request
 from scrapy.utils.asyncio import CallLaterResult, call_later
 
 from scrapy_rfc9309.crawl.concurrency import own_faults, spawn
 from scrapy_rfc9309.crawl.fetching.loader import Loader
-from scrapy_rfc9309.crawl.gate.agents import Agents
 from scrapy_rfc9309.crawl.gate.http_cache import HttpCache
-from scrapy_rfc9309.crawl.gate.under_way import UnderWay
-from scrapy_rfc9309.crawl.plugins.aiohttp import WireSpelling
-from scrapy_rfc9309.crawl.scrapy_private.components import asks_for_sitemap
 from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned
-from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY, Engine
+from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.files import GetFile
 from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.machine import Origin, Rules
-from scrapy_rfc9309.origins.messages import Ask, Go, Status, Wait
-from scrapy_rfc9309.origins.pause import Backoff, Pause
+from scrapy_rfc9309.origins.messages import Go, Status, Wait
+from scrapy_rfc9309.origins.pacing import Lease
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.sites import SiteRule
-from scrapy_rfc9309.origins.urls import origin_of
-from scrapy_rfc9309.robots import product_token
-
-logger = logging.getLogger("scrapy_rfc9309")
+from scrapy_rfc9309.origins.throttle import Backoff
+from scrapy_rfc9309.origins.ticket import Stage, Ticket
 
 
 class Driver:
@@ -46,30 +38,30 @@ class Driver:
         tell: Callable[[str, m.News], None],
     ) -> None:
         crawler = engine.crawler
-        self.activity = Activity()
+        self.activity = Activity(began=time.time())
         self.loader = Loader(engine, config, store)
-        self.under_way = UnderWay(engine, self.receive)
         self._engine, self._store, self._rule_for, self._tell = engine, store, rule_for, tell
-        self._agents, self._spelling = Agents(crawler), WireSpelling(crawler.settings)
-        self._http_cache = HttpCache(crawler)
+        retried = frozenset(map(int, crawler.settings.getlist("RETRY_HTTP_CODES")))
         self._rules = Rules(
             config.policy,
             config.holding,
-            Backoff(config.policy.retry_delay, config.max_backoff),
+            Backoff(config.policy.retry_delay, config.max_backoff, retried),
             config.max_crawl_delay if config.obey_crawl_delay else 0.0,
             config.fallback_agents,
             config.purpose,
             config.dry_run,
-            self._http_cache.is_replay,
+            HttpCache(crawler).is_replay,
         )
+        # The origin of requests to which no rule applies, such as those for `data:` URLs.
+        self.nowhere = Origin("", self._rules, self.activity, None)
         self._cache_size = config.cache_size
         # Every origin in memory. It stays while it is recent or in use, or while a request waits.
         self._origins: WeakValueDictionary[str, Origin] = WeakValueDictionary()
         self._recent: OrderedDict[str, Origin] = OrderedDict()
         self._in_use: set[Origin] = set()
-        self.refusals: dict[str, Pause] = {}  # that are not over, whoever met them
+        self._pauses: dict[str, Pause] = {}  # whoever met them
         self._sleepers: dict[Origin, dict[Callable[[], None], None]] = {}
-        self.may_keep_slot = False  # only if something keeps a lazy `start()` from seeing room
+        self._leased: set[Origin] = set()
         self._timers: dict[Origin, tuple[float, CallLaterResult]] = {}
 
     def origin(self, name: str) -> Origin:
@@ -79,8 +71,8 @@ class Driver:
         if (origin := self._origins.get(name)) is None:
             origin = Origin(name, self._rules, self.activity, self._rule_for(name))
             self._origins[name] = origin
-            if name in self.refusals:
-                self.receive(origin, m.PauseShared(self.refusals[name]))
+            if name in self._pauses:
+                self.receive(origin, m.PauseShared(self._pauses[name]))
         self._recent[name] = origin
         if len(self._recent) > self._cache_size:
             self._keep_if_in_use(self._recent.popitem(last=False)[1])
@@ -90,50 +82,24 @@ class Driver:
         if origin.name not in self._recent and origin.is_in_use(time.time()):
             self._in_use.add(origin)
 
-    def ask_of(self, request: Request, agent: str | None = None, **stage: Any) -> Ask | None:
-        """None for a request that is not ours to check. Raises ValueError for a hopeless URL."""
-        meta, name = request.meta, None
-        is_exempt, is_own = bool(meta.get("dont_obey_robotstxt")), FETCH_KEY in meta
-        outer = self.under_way.waits_for(request)
-        if outer is not None and FETCH_KEY in outer.meta:
-            # Our fetch waits for it, so it must not wait for our fetch.
-            is_exempt, is_own = is_exempt or outer.meta["dont_obey_robotstxt"], True
-        if is_exempt:
-            with suppress(ValueError):
-                name = origin_of(request.url)
-            if name is None or self._rule_for(name) is None:
-                return None
-        elif (name := origin_of(request.url)) is None:
-            return None
-        agent = self._agents.of(request) if agent is None else agent
-        cache = self._http_cache
-        return Ask(
-            *(self.origin(name), request, request.url, agent, product_token(agent)),
-            *(self._spelling.of(request), meta.get("proxy"), is_exempt, is_own),
-            is_sitemap=bool(self._rules.purposes) and asks_for_sitemap(request),
-            is_awaited=outer is not None,
-            is_cached=partial(cache.will_answer_or_drop, request) if cache.is_on else None,
-            **stage,
-        )
-
-    def known(self, origin: str) -> Origin | None:
-        return self._recent.get(origin) or self._origins.get(origin)
+    def has_site_rule(self, origin: str) -> bool:
+        return self._rule_for(origin) is not None
 
     def is_open(self, origin: str, crawler: str) -> bool:
         """Whether a request need not be asked about before it reaches the middleware."""
-        known = self.known(origin)
+        known = self._recent.get(origin) or self._origins.get(origin)
         return known is None or known.is_open(crawler, time.time())
 
-    def status(self, ask: Ask) -> Status:
-        """For a request that is next in line. If it may go and is not queued, it has the turn."""
+    def status(self, origin: Origin, ticket: Ticket) -> Status:
+        """For a request that is next in line. Unless it is queued, a Go is taken up at once."""
         # One moment for all three, or it could come to wait for what nothing has started.
-        origin, now = ask.origin, time.time()
-        status = origin.status(ask, now)
+        now = time.time()
+        status = origin.status(ticket, now)
         if isinstance(status, Wait) or self._rules.is_dry_run:
-            self.receive(origin, m.NextInLine(ask), now)
-            status = origin.status(ask, now)
-        if isinstance(status, Go) and status.takes_turn and not ask.is_queued:
-            self.under_way.take_turn(ask)
+            self.receive(origin, m.NextInLine(ticket), now)
+            status = origin.status(ticket, now)
+        if isinstance(status, Go) and status.is_paced and ticket.stage is not Stage.QUEUED:
+            self.receive(origin, m.Released(ticket), now)
         return status
 
     def receive(self, origin: Origin, event: m.Event, now: float | None = None) -> None:
@@ -149,55 +115,66 @@ class Driver:
                     self._set_timer(origin, 0.0)
             case GetFile():
                 self.loader.start(origin, action, partial(self.receive, origin))
-            case m.GetHome(cause):
-                spawn(self._get_home(origin, cause.request))
-            case m.ClaimTurn(gap):
+            case m.GetWitness():
+                spawn(self._get_witness(origin, action))
+            case m.ClaimTurn(delay):
                 if self._store.is_shared:
-                    spawn(self._claim(origin, gap))
+                    spawn(self._claim(origin, delay))
                 else:
-                    self.under_way.turn_claimed(origin, True, 0.0)
-            case m.ReleaseTurn(after, gap):
-                self._store.release_turn(origin.name, gap, after)
-            case m.SharePause(refusal):
+                    self._turn_claimed(origin, True, 0.0)
+            case m.ReleaseTurn(after, delay):
+                self._store.release_turn(origin.name, delay, after)
+            case m.SharePause(pause):
                 if not self._rules.is_dry_run:
-                    self._remember(refusal)
-                    self._store.add_pause(refusal)
+                    self._remember(pause)
+                    self._store.add_pause(pause)
             case _:
                 self._tell(origin.name, action)
 
-    async def _get_home(self, origin: Origin, cause: Request) -> None:
+    async def _get_witness(self, origin: Origin, get: m.GetWitness) -> None:
         reply = None
         with own_faults(), suppress(Abandoned):
-            reply = await self.loader.fetcher.ask_page(f"{origin.name}/", cause)
-        self.receive(origin, m.HomeAnswered(reply))
+            reply = await self.loader.fetcher.ask_page(get.url, get.like)
+        self.receive(origin, m.WitnessAnswered(reply))
 
-    async def _claim(self, origin: Origin, gap: float) -> None:
-        is_granted, seconds, refusal = await self._store.claim_turn(origin.name, gap)
-        if refusal:  # the turn's last holder may just have been refused
-            self.take_over([refusal])
-        self.under_way.turn_claimed(origin, is_granted, seconds)
+    async def _claim(self, origin: Origin, delay: float) -> None:
+        is_granted, seconds, pause = await self._store.claim_turn(origin.name, delay)
+        if pause:  # the turn's last holder may just have been refused
+            self.take_over([pause])
+        self._turn_claimed(origin, is_granted, seconds)
         if origin in self._timers:  # at once, or the engine takes it from those who go first
             self._wake(origin)
 
-    def take_over(self, refusals: list[Pause]) -> None:
-        """What the store says of refusing origins."""
-        for refusal in refusals:
-            if self._remember(refusal) and (origin := self._origins.get(refusal.origin)):
-                self.receive(origin, m.PauseShared(refusal))
+    def _turn_claimed(self, origin: Origin, is_granted: bool, seconds: float) -> None:
+        if is_granted:
+            self._leased.add(origin)
+        self.receive(origin, m.TurnClaimed(is_granted, seconds))
 
-    def _remember(self, refusal: Pause) -> bool:
-        known = self.refusals.get(refusal.origin)
-        if known and known.at >= refusal.at:
+    def check_leases(self) -> None:
+        self._leased = {origin for origin in self._leased if origin.turn.lease is Lease.OURS}
+        for origin in list(self._leased):
+            self.receive(origin, m.LeaseChecked(self._engine.is_saturated))
+
+    def take_over(self, pauses: list[Pause]) -> None:
+        """What the store says of origins that refuse."""
+        for pause in pauses:
+            if self._remember(pause) and (origin := self._origins.get(pause.origin)):
+                self.receive(origin, m.PauseShared(pause))
+
+    def _remember(self, pause: Pause) -> bool:
+        known = self._pauses.get(pause.origin)
+        if known and known.at >= pause.at:
             return False
-        self.refusals[refusal.origin] = refusal
-        if refusal.state == "over":
-            del self.refusals[refusal.origin]
+        self._pauses[pause.origin] = pause
+        # One that the user lifted stays, or a store that comes back older would undo that.
+        if pause.state == "over" and not pause.is_lifted:
+            del self._pauses[pause.origin]
         return True
 
     @property
     def keeps_last_slot(self) -> bool:
         """While origins wait, or sites that hang could take every slot before they are due."""
-        return bool(self._sleepers) and self.may_keep_slot and self._engine.is_at_last_slot
+        return bool(self._sleepers) and self._engine.is_at_last_slot
 
     def sleep(self, origin: Origin, until: float, wake: Callable[[], None]) -> None:
         """Call `wake` once: at that time, or when the origin changes, or a little too early."""

@@ -1,78 +1,74 @@
-"""While its site refuses, a page does not use up its retries."""
+"""Retries stay Scrapy's. This tells it which tries were free, and adds what it does not retry."""
 
 import time
-from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 from scrapy.settings import default_settings
+from scrapy.utils.misc import load_object
 
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
-from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
 from scrapy_rfc9309.crawl.scrapy_private.components import keep_out_of_http_cache
-from scrapy_rfc9309.crawl.settings import Config
-from scrapy_rfc9309.origins.machine import Origin
-from scrapy_rfc9309.origins.messages import Ask, Recovered
-from scrapy_rfc9309.origins.pause import Reply
+from scrapy_rfc9309.origins.pause import NO_REPLY, SERVED, Reply
+from scrapy_rfc9309.origins.ticket import Ticket
 
-# A page that fails twice, or as the probe, goes behind all others, in case the fault is its own.
-_TO_THE_BACK = 1_000_000
-_SET_BACK_KEY = "_rfc9309_set_back"
-_MOST_SET_BACKS = 8  # with fewer, a rate limiter costs files that it would have served
+# When the request last failed, and whether a try has used up a retry. A retry is a new request,
+# perhaps for another worker or a resumed job, so this has to travel in its meta.
+_FAILED_KEY = "_rfc9309_failed"
 
 
 class Retries:
-    def __init__(self, crawler: Crawler, config: Config, driver: Driver) -> None:
-        self._crawler, self._driver, settings = crawler, driver, crawler.settings
-        self._spares_pages = bool(config.max_backoff) and not config.dry_run
-        self._retries = settings.getbool("RETRY_ENABLED")
-        self._retried = {None, *map(int, settings.getlist("RETRY_HTTP_CODES"))}
-        # What failed on the wire, and whether its retry is ours to make.
-        self._failed: WeakKeyDictionary[Request, tuple[Origin, bool]] = WeakKeyDictionary()
+    def __init__(self, crawler: Crawler, *, is_dry_run: bool) -> None:
+        settings = crawler.settings
+        self._crawler, self._is_dry_run = crawler, is_dry_run
+        self._is_enabled = settings.getbool("RETRY_ENABLED")
+        self._retry_times = settings.getint("RETRY_TIMES")
+        self._exceptions = tuple(map(load_object, settings.getlist("RETRY_EXCEPTIONS")))
+        # Scrapy retries these, or else the user has taken them off its list.
+        known = [*settings.getlist("RETRY_HTTP_CODES"), *default_settings.RETRY_HTTP_CODES]
+        self._statuses_of_scrapy = set(map(int, known))
 
-    def spare(self, ask: Ask, reply: Reply, *, is_probe: bool) -> None:
-        """At the wire, before Scrapy's retry middleware sees the answer."""
-        if not self._spares_pages or ask.is_own or reply.kind in ("served", "denied"):
+    def reply_for(self, error: Exception) -> Reply | None:
+        """What a download's exception says of the site, if anything."""
+        if is_cut_by_crawl(error):
+            return SERVED
+        return NO_REPLY if isinstance(error, self._exceptions) else None
+
+    def read_earlier_tries(self, ticket: Ticket) -> None:
+        if earlier := ticket.request.meta.get(_FAILED_KEY):
+            ticket.failed_at, ticket.was_charged = earlier
+
+    def note_failure(self, ticket: Ticket, reply: Reply) -> None:
+        """At the wire, before the HTTP cache and Scrapy's retry middleware see the answer."""
+        if self._is_dry_run:
             return
-        request, pages, now = ask.request, ask.origin.pages, time.time()
-        is_retried, is_ours = reply.status in self._retried, False
-        if reply.status and not pages.is_vouched_for(now):
+        request, meta = ticket.request, ticket.request.meta
+        meta[_FAILED_KEY] = time.time(), ticket.was_charged or not ticket.is_try_free
+        allowed = meta.get("max_retry_times", self._retry_times)
+        if ticket.is_try_free and allowed:
+            meta["max_retry_times"] = allowed + 1
+        # The cache would answer every retry with this failure. If it has a stale copy, it may
+        # serve that instead, and then the choice is left to it.
+        if reply.status and "cached_response" not in meta:
             keep_out_of_http_cache(request)
-            is_new_to_scrapy = reply.status not in default_settings.RETRY_HTTP_CODES
-            is_ours = is_new_to_scrapy and not is_retried and request.method in ("GET", "HEAD")
-        if reply.kind == "failing":
-            self._failed[request] = ask.origin, is_ours
-        # A spider that retries by itself keeps its own count.
-        is_retried = (is_retried or is_ours) and self._may_retry(request)
-        # A short queue has no back, so one bad page would pause the site again and again.
-        set_backs = request.meta.get(_SET_BACK_KEY, 0) // _TO_THE_BACK
-        is_at_fault = set_backs >= _MOST_SET_BACKS and not is_probe
-        has_retried = is_retried and request.meta.get("retry_times")
-        if is_spared := has_retried and pages.holds_back(now) and not is_at_fault:
-            request.meta["retry_times"] -= 1
-        if is_probe or (is_spared and request.callback is not NO_CALLBACK):
-            request.priority -= _TO_THE_BACK
-            request.meta[_SET_BACK_KEY] = request.meta.get(_SET_BACK_KEY, 0) + _TO_THE_BACK
 
-    def retry(self, request: Request, response: Response) -> Request | None:
-        """After the other middlewares, for a refusal that Scrapy's does not know: a challenge."""
-        if not self._failed or request not in self._failed:
+    def retry(self, ticket: Ticket, response: Response) -> Request | None:
+        """After the other middlewares, for a failure that Scrapy does not know, such as a 430."""
+        request, spider = ticket.request, self._crawler.spider
+        if self._is_dry_run or not self._is_enabled or request.meta.get("dont_retry"):
             return None
-        (origin, is_ours), spider = self._failed.pop(request), self._crawler.spider
-        if reply_of(response).kind == "served":
-            if "cached" not in response.flags:
-                self._driver.receive(origin, Recovered())
-        elif is_ours and spider and self._may_retry(request):
-            return get_retry_request(request, spider=spider, reason="the site refuses")
-        return None
-
-    def _may_retry(self, request: Request) -> bool:
-        return self._retries and not request.meta.get("dont_retry")
+        if response.status in self._statuses_of_scrapy or request.method not in ("GET", "HEAD"):
+            return None
+        reply = reply_of(response)
+        if reply is SERVED or spider is None:  # a middleware has got the page by another route
+            return None
+        return get_retry_request(
+            request, spider=spider, reason=f"{response.status} from a busy site"
+        )
 
 
-def restore_priority(request: Request) -> None:
-    """Before a callback or errback sees a page that was sent to the back."""
-    request.priority += request.meta.pop(_SET_BACK_KEY, 0)
+def forget_failures(request: Request) -> None:
+    request.meta.pop(_FAILED_KEY, None)

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from urllib.parse import urlsplit
@@ -16,15 +16,19 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy_rfc9309.crawl.concurrency import own_faults
 from scrapy_rfc9309.crawl.gate.agents import Agents
 from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.gate.tickets import Tickets
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.origins.machine import Origin
-from scrapy_rfc9309.origins.messages import Ask, Go, Wait
+from scrapy_rfc9309.origins.messages import Go, Wait
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import product_token
 
 # So many queues or requests are looked at in one go, and then the reactor gets its turn.
 PORTION = 25
-_STATS = {"outage": "held", "resume": "held", "hold": "held", "pace": "paced", "pause": "paced"}
+STAT_OF_WAIT = {
+    **dict.fromkeys(("outage", "resume", "hold"), "robotstxt/held"),
+    **dict.fromkeys(("pace", "pause"), "robotstxt/paced"),
+}
 
 
 def key_of(request: Request, agents: Agents) -> str:
@@ -64,7 +68,7 @@ class Queues(ABC):
     """A queue is awake or asleep. Of those that are awake, the least busy slot's is served."""
 
     is_shared = False
-    is_unseen = False  # its requests have not met the downloader middlewares yet
+    is_first_stop = False  # its requests have not met the downloader middlewares yet
 
     def __init__(self, agents: Agents) -> None:
         self._agents = agents
@@ -79,9 +83,9 @@ class Queues(ABC):
         self._lengths: dict[str, int] = {}  # as last seen, if the queues are shared
         self.total = self.count_waiting = 0
 
-    def attach(self, engine: Engine, driver: Driver, *, can_keep: bool) -> None:
+    def attach(self, engine: Engine, driver: Driver, tickets: Tickets) -> None:
         """Until then, nothing is stepped over."""
-        self._engine, self._driver, self._can_keep = engine, driver, can_keep
+        self._engine, self._driver, self._tickets = engine, driver, tickets
 
     def detach(self) -> None:
         for key in list(self._asleep):
@@ -170,26 +174,36 @@ class Queues(ABC):
 
     def _take(self, key: str) -> Request | None:
         """The queue's first request if it may go. If not, the queue sleeps until it might."""
-        ask, status, driver = None, None, self._driver
-        is_open = driver is None or (self.is_unseen and is_open_key(driver, key))
-        if driver and not is_open and (first := self._peek(key)) is not None:
-            with own_faults():  # it then goes on, to fail in sight of its errback
-                ask = queued_ask(driver, first, is_unseen=self.is_unseen, can_keep=self._can_keep)
-                status = driver.status(ask) if ask else None
-        if ask and isinstance(status, Wait):
-            if not self.is_unseen or key_of(ask.request, self._agents) == key:
-                self._sleep(key, ask.origin, status)
-                return None
-            self.push(ask.request)  # Scrapy's own queue has filed it, with other origins'
+        driver = self._driver
+        if driver is None or (self.is_first_stop and is_open_key(driver, key)):
+            return self._pop_and_count(key)
 
-        request = self._pop(key)
-        if not (length := self._length(key)):
+        ticket, status, first = None, None, self._peek(key)
+        with own_faults():  # it then goes on, to fail in sight of its errback
+            if first is not None:
+                ticket = self._tickets.in_queue(first, has_met_middlewares=not self.is_first_stop)
+            status = driver.status(ticket.origin, ticket) if ticket else None
+        if ticket and isinstance(status, Wait):
+            if self.is_first_stop and key_of(ticket.request, self._agents) != key:
+                self.push(ticket.request)  # Scrapy's own queue has filed it, with other origins'
+                self._pop_and_count(key)
+            else:
+                self._sleep(key, ticket.origin, status)
+            return None
+
+        request = self._pop_and_count(key)
+        if ticket and request and isinstance(status, Go) and status.is_paced:
+            self._tickets.release(request, ticket.origin)
+        return request
+
+    def _pop_and_count(self, key: str) -> Request | None:
+        request, length = self._pop(key), self._length(key)
+        if not length:
             del self._awake[key]
         if waiting := self.waiting.get(key):
-            self._note(key, waiting, 0 if driver and is_open_key(driver, key) else length)
-        if driver and ask and request and isinstance(status, Go) and status.takes_turn:
-            driver.under_way.take_turn(replace(ask, request=request))
-        return None if isinstance(status, Wait) else request
+            is_open = self._driver is not None and is_open_key(self._driver, key)
+            self._note(key, waiting, 0 if is_open else length)
+        return request
 
     def _sleep(self, key: str, origin: Origin, wait: Wait) -> None:
         assert self._driver
@@ -218,8 +232,8 @@ class Queues(ABC):
         waiting.count = length
         if not length:
             del self.waiting[key]
-        elif waiting.uncounted and (stat := _STATS.get(waiting.wait.reason)):
-            self._engine.stats.inc_value(f"robotstxt/{stat}", waiting.uncounted)
+        elif waiting.uncounted and waiting.wait.reason in STAT_OF_WAIT:
+            self._engine.stats.inc_value(STAT_OF_WAIT[waiting.wait.reason], waiting.uncounted)
             waiting.uncounted = 0
 
 
@@ -250,10 +264,3 @@ class MemoryQueues(Queues):
 def is_open_key(driver: Driver, key: str) -> bool:
     origin, *rest = key.split(" ", 2)
     return driver.is_open(origin, rest[0]) if rest else not key
-
-
-def queued_ask(driver: Driver, request: Request, *, is_unseen: bool, can_keep: bool) -> Ask | None:
-    try:
-        return driver.ask_of(request, is_queued=True, is_unseen=is_unseen, can_keep=can_keep)
-    except ValueError:  # the middleware will fail it, in sight of its errback
-        return None

@@ -1,17 +1,18 @@
 """The scheduler that the engine sees: the user's own, and the requests set aside from it.
 
 With the add-on's priority queue, waiting requests stay in Scrapy's scheduler, and only the few that
-had left it are set aside. From any other, each request that has to wait is.
+had left it are set aside. With another priority queue, or scrapy-redis, each request that has to
+wait is. Those of a scheduler that we do not know wait in the downloader instead.
 """
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.core.scheduler import BaseScheduler
@@ -20,6 +21,7 @@ from twisted.internet.defer import Deferred
 from scrapy_rfc9309.crawl.concurrency import own_faults
 from scrapy_rfc9309.crawl.gate.agents import Agents
 from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.gate.tickets import Tickets, current_ticket
 from scrapy_rfc9309.crawl.gate.waiting_room import WaitingRoom
 from scrapy_rfc9309.crawl.queues import origin_queues
 from scrapy_rfc9309.crawl.queues.origin_queues import MemoryQueues, Queues, Waiting
@@ -31,13 +33,19 @@ from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.messages import Go, Wait
+from scrapy_rfc9309.origins.urls import origin_of
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 _START_URLS_INTERVAL = 0.2
 # A start URL is gone from its list in Redis, so without a persistent queue a kill loses it.
 _START_URLS_AHEAD = 200
-_COUNT_WAITING = attrgetter("count_waiting")
+# While so many requests are queued and none can go, the engine counts as busy. A lazy `start()`,
+# or whatever else feeds the crawl when it has room, then stops.
+_MOST_QUEUED = 10_000
+# At a close. Beyond these, a count for each origin is recorded, so that Ctrl-C stays quick.
+_MOST_RECORDED = 5000
+_COUNT_WAITING, _TOTAL = attrgetter("count_waiting"), attrgetter("total")
 
 
 class WaitingScheduler(BaseScheduler):
@@ -48,59 +56,95 @@ class WaitingScheduler(BaseScheduler):
         engine: Engine,
         config: Config,
         driver: Driver,
+        tickets: Tickets,
         waiting_room: WaitingRoom,
         notices: Notices,
         skips: Skips,
     ) -> None:
-        self._wrapped = wrapped = UserScheduler(engine.scheduler, engine.crawler)
+        self._users = users = UserScheduler(engine.scheduler, engine.crawler)
         self._engine, self._driver, self._waiting_room = engine, driver, waiting_room
         self._notices, self._skips, self._is_dry_run = notices, skips, config.dry_run
-        self._agents, notices.can_resume = Agents(engine.crawler), wrapped.can_resume
+        self._agents, notices.can_resume = Agents(engine.crawler), users.can_resume
+        self._tickets, tickets.can_keep = tickets, users.can_resume
+        self.is_known, self.can_resume = users.is_known, users.can_resume
         self._memory = MemoryQueues(self._agents)
-        self._redis = RedisQueues(wrapped.scheduler, self._agents) if wrapped.is_redis else None
+        self._redis = RedisQueues(users.scheduler, self._agents) if users.is_redis else None
         self._aside: list[Queues] = [self._memory, *filter(None, [self._redis])]
-        self._all = [*self._aside, *wrapped.priority_queues]
+        self._all = [*self._aside, *users.priority_queues]
         for one in self._all:
-            one.attach(engine, driver, can_keep=wrapped.can_resume)
-        self._most_aside = wrapped.look_ahead
-        if config.max_held is not None and not (wrapped.priority_queues or config.dry_run):
+            one.attach(engine, driver, tickets)
+        self._most_aside = users.look_ahead
+        if config.max_held is not None and not (users.priority_queues or config.dry_run):
             self._most_aside = max(config.max_held, 1)
-        # What the engine got from us, and whether it has reached the middleware.
-        self._handed_out: WeakKeyDictionary[Request, bool] = WeakKeyDictionary()
+        self._most_queued = _MOST_QUEUED if config.max_held is None else max(config.max_held, 1)
+        self._next: Request | None = None  # taken out early, to tell whether any can go
         self._is_backing_off = False
         needs = "redis_key", "schedule_next_requests"
         self._has_redis_spider = all(hasattr(engine.crawler.spider, name) for name in needs)
         self._start_urls_at, self.left_at_close = 0.0, 0
-        self.shared_queue: str = wrapped.scheduler.queue.key if wrapped.is_redis else ""
+        self.shared_queue: str = users.scheduler.queue.key if users.is_redis else ""
         if self._redis:
-            if wrapped.scheduler.flush_on_start:
+            if users.scheduler.flush_on_start:
                 self._redis.clear()
             self._redis.sync()
 
     def __getattr__(self, name: str) -> Any:
         """Code that reaches for the user's scheduler through the engine still finds it."""
-        return getattr(vars(self)["_wrapped"].scheduler, name)
+        return getattr(vars(self)["_users"].scheduler, name)
 
     def __len__(self) -> int:
         in_redis = self._redis.total if self._redis else 0
-        return len(self._wrapped.scheduler) + self._memory.total + in_redis
+        outside = self._memory.total + (self._next is not None)
+        return len(self._users.scheduler) + outside + in_redis
 
     def __bool__(self) -> bool:
         return True
 
     def enqueue_request(self, request: Request) -> bool:
-        return self.takes_back(request) or self._wrapped.enqueue_request(request)
+        return self.takes_back(request) or self._users.enqueue_request(request)
 
     def next_request(self) -> Request | None:
-        item_page.set(None)  # the engine may have been woken by a pipeline's download
+        # The engine may have been woken from within a download, whose context it then inherits.
+        item_page.set(None)
+        current_ticket.set(None)
+        request, self._next = self._next or self._pop(), None
+        if request is not None:
+            self._tickets.hand_out(request)
+        return request
+
+    def is_full(self) -> bool:
+        """Whether many requests are queued, and none of them can go just now."""
+        if self._next is not None or not self._is_at_limit():
+            return False
+        self._next = self._pop()
+        if self._next is not None:
+            self._engine.wake()
+        return self._next is None
+
+    def _is_at_limit(self) -> bool:
+        """Requests that are kept for a resume do not count, as they will never make room."""
+        over = sum(map(_TOTAL, self._all)) + self._waiting_room.count_pages - self._most_queued
+        if over >= 0 and over >= sum(one.count_kept for one in self._all):
+            return True
+        # With the last slot kept for an origin that waits, the downloader never seems full.
+        if not self._users.priority_queues and self._driver.keeps_last_slot:
+            return True
+        return not self._has_room()
+
+    def holds_back_start(self) -> bool:
+        kept = sum(one.count_kept for one in self._all)
+        is_at_limit = self.count_waiting() - kept >= self._most_queued
+        if is_at_limit:
+            self._notices.backing_off(self._most_queued)
+        return is_at_limit
+
+    def _pop(self) -> Request | None:
         # An origin that is set aside gets one download before the scheduler's, and more after them.
         if self._redis or self._memory.is_pending:
             request = self._pop_aside(only_idle=True) or self._pop_new() or self._pop_aside()
         else:
             request = self._pop_new()
-        if request is not None:
-            self._handed_out[request] = False
-        elif self._has_redis_spider and not self._driver.keeps_last_slot:
+        if request is None and self._has_redis_spider and not self._driver.keeps_last_slot:
             self._ask_for_start_urls()
         return request
 
@@ -112,12 +156,12 @@ class WaitingScheduler(BaseScheduler):
 
     def _pop_new(self) -> Request | None:
         for _ in range(origin_queues.PORTION):
-            is_for_aside = not self._wrapped.priority_queues and self._driver.keeps_last_slot
+            is_for_aside = not self._users.priority_queues and self._driver.keeps_last_slot
             if is_for_aside and self.count_waiting():
                 return None
-            if not self._has_room() or (request := self._wrapped.next_request()) is None:
+            if not self._has_room() or (request := self._users.next_request()) is None:
                 return None
-            if self._wrapped.priority_queues or not self._has_to_wait(request):
+            if self._users.priority_queues or not (self.is_known and self._has_to_wait(request)):
                 return request
             self._set_aside(request)
         self._engine.wake()
@@ -130,19 +174,21 @@ class WaitingScheduler(BaseScheduler):
         if any(one.is_asleep(key) for one in self._aside):
             return True
         with own_faults():
-            can_keep = self._wrapped.can_resume
-            if ask := origin_queues.queued_ask(driver, request, is_unseen=True, can_keep=can_keep):
-                if isinstance(status := driver.status(ask), Go) and status.takes_turn:
-                    driver.under_way.take_turn(ask)
+            if ticket := self._tickets.in_queue(request, has_met_middlewares=False):
+                status = driver.status(ticket.origin, ticket)
+                if isinstance(status, Go) and status.is_paced:
+                    self._tickets.release(request, ticket.origin)
                 return isinstance(status, Wait)
         return False
 
     def _set_aside(self, request: Request) -> None:
-        if not (self._redis and self._redis.offer(request)):
+        if self._redis and self._redis.offer(request):
+            self._tickets.forget(request)  # any worker may take it from there
+        else:
             self._memory.push(request)
 
     def _has_room(self) -> bool:
-        is_full = self._memory.total >= self._most_aside
+        is_full = self._memory.total + self._waiting_room.count_pages >= self._most_aside
         if is_full and not self._is_backing_off:
             self._notices.backing_off(self._most_aside)
         self._is_backing_off = is_full
@@ -154,10 +200,10 @@ class WaitingScheduler(BaseScheduler):
         Its `spider_idle` is left alone, since users make that close the crawl.
         """
         spider: Any = self._engine.crawler.spider
-        waiting, wrapped = self.count_waiting(), self._wrapped
+        waiting, users = self.count_waiting(), self._users
         if time.monotonic() < self._start_urls_at or not (waiting or self._waiting_room):
             return
-        if waiting >= _START_URLS_AHEAD and not (wrapped.is_redis and wrapped.can_resume):
+        if waiting >= _START_URLS_AHEAD and not (users.is_redis and users.can_resume):
             self._notices.backing_off(_START_URLS_AHEAD, of_start_urls=True)
         elif self._has_room():
             self._start_urls_at, before = time.monotonic() + _START_URLS_INTERVAL, len(self)
@@ -167,11 +213,11 @@ class WaitingScheduler(BaseScheduler):
                 spider.spider_idle_start_time = int(time.time())  # for MAX_IDLE_TIME_BEFORE_CLOSE
 
     def has_pending_requests(self) -> bool:
-        if self._waiting_room or any(one.is_pending for one in self._aside):
+        if self._next is not None or any(one.is_pending for one in self._aside):
             return True
-        wrapped = self._wrapped
-        if wrapped.scheduler.has_pending_requests():
-            own = wrapped.priority_queues
+        users = self._users
+        if users.scheduler.has_pending_requests():
+            own = users.priority_queues
             is_all_kept = any(map(len, own)) and not any(one.is_pending for one in own)
             return not is_all_kept and self._has_room()
         if self._redis:
@@ -183,6 +229,8 @@ class WaitingScheduler(BaseScheduler):
             self._redis.sync()
         if waiting := self.count_waiting():
             self._engine.stats.max_value("robotstxt/set_aside_max", waiting)
+        if waiting >= self._most_queued and self._engine.has_feeder and self.is_full():
+            self._notices.backing_off(self._most_queued)
         if waiting or self._waiting_room or (self._redis and self._redis.is_pending):
             self._engine.wake()  # for what other workers have queued meanwhile
 
@@ -190,30 +238,11 @@ class WaitingScheduler(BaseScheduler):
         return (waiting for one in self._all for waiting in one.waiting.values())
 
     def count_waiting(self) -> int:
-        return sum(map(_COUNT_WAITING, self._all))
-
-    def holds_at_least(self, most_waiting: int, most_queued: int) -> bool:
-        """Without those that are kept for a resume."""
-        over = self.count_waiting() - most_waiting
-        if self._driver.keeps_last_slot:  # which makes a full downloader seem to have room
-            with suppress(Exception):  # a scheduler need not have a length
-                over = max(over, len(self) - most_queued)
-        return over >= 0 and over >= sum(one.count_kept for one in self._all)
-
-    def has_handed_out(self, request: Request) -> bool:
-        return request in self._handed_out
-
-    def hands_on(self, request: Request) -> bool:
-        """Whether it comes from us just now, and is not downloaded again by the user's code."""
-        if is_ours := self._handed_out.get(request) is False:
-            self._handed_out[request] = True
-        return is_ours
+        return sum(map(_COUNT_WAITING, self._all)) + self._waiting_room.count_pages
 
     def takes_back(self, request: Request) -> bool:
-        sent_back = self._driver.under_way.sent_back
-        if not sent_back or request not in sent_back:
+        if not self._tickets.is_coming_back(request):
             return False
-        sent_back.remove(request)
         self._set_aside(request)
         self._engine.wake()
         return True
@@ -223,40 +252,50 @@ class WaitingScheduler(BaseScheduler):
             self.left_at_close = len(self)
         with own_faults():
             self._put_away()
-        scheduler = self._wrapped.scheduler
+        scheduler = self._users.scheduler
         return scheduler.close(reason) if hasattr(scheduler, "close") else None
 
     def _put_away(self) -> None:
         """Each request that waits is left where a resume finds it, or else is recorded."""
-        wrapped, stats = self._wrapped, self._engine.stats
+        users, stats = self._users, self._engine.stats
         waiting: list[Iterable[Request]] = []
-        for own in wrapped.priority_queues:
+        for own in users.priority_queues:
             own.detach()
-            if own is wrapped.disk and wrapped.can_resume:
+            if own is users.disk and users.can_resume:
                 stats.inc_value("robotstxt/requeued", own.count_waiting)
             else:
                 drained = own.drain(list(own.waiting))
                 # A subclass gets them back into that same queue, as it may save them.
-                waiting.append(drained if wrapped.is_plain else list(drained))
-        waiting.append(self._memory.drain())
+                waiting.append(drained if users.is_plain else list(drained))
+        waiting += [[self._next] if self._next else [], self._memory.drain()]
         # A dry run leaves nothing in our queues, so that the next crawl can do without us.
-        if self._redis and (self._is_dry_run or not wrapped.can_resume):
+        if self._redis and (self._is_dry_run or not users.can_resume):
             self._redis.sync()
             waiting.append(self._redis.drain())
-        is_working = True
+        is_working, lost = True, []
         for request in chain(*waiting):
             try:
-                is_taken = is_working and wrapped.take_back(request)
+                is_taken = is_working and users.take_back(request)
             except Exception as error:
                 logger.error("Cannot hand waiting requests back to the scheduler: %r", error)
                 is_taken = is_working = False
             if is_taken:
                 stats.inc_value("robotstxt/requeued")
-            if not (is_taken and wrapped.can_resume):  # an unknown scheduler may forget it
-                self._record(request)
+            if not (is_taken and users.can_resume):  # an unknown scheduler may forget it
+                lost.append(request)
+        # Without us, a dry run's requests would have ended in the scheduler's own queue.
+        if not self._is_dry_run:
+            self._record(lost)
 
-    def _record(self, request: Request) -> None:
-        # Without us, a dry run's request would have ended in the scheduler's own queue.
-        ask = origin_queues.queued_ask(self._driver, request, is_unseen=False, can_keep=False)
-        if ask and not self._is_dry_run:
-            self._skips.add(request, ask.origin.case(ask).decide(), "closed")
+    def _record(self, requests: list[Request]) -> None:
+        for request in requests[:_MOST_RECORDED]:
+            ticket = self._tickets.in_queue(request, has_met_middlewares=True)
+            if ticket and ticket.origin is not self._driver.nowhere:
+                self._skips.add(request, ticket.origin.case(ticket).decide(), "closed")
+        unlisted: Counter[str | None] = Counter()
+        for request in requests[_MOST_RECORDED:]:
+            with suppress(ValueError):
+                unlisted[origin_of(request.url)] += 1
+        for origin, count in unlisted.items():
+            if origin:
+                self._skips.add_unlisted(origin, count)

@@ -24,6 +24,8 @@ _LOOK_AHEAD_OF_SCRAPYS = 100_000
 # Holds what we changed to get a request back into its scheduler. Paused queues store it, and
 # those of format 1 have a `ticket` in it as well, which is no longer needed.
 _TRIP_KEY = "_rfc9309_trip"
+# By how much format 3 lowered the priority of a page that had failed. Paused queues store it too.
+_SET_BACK_KEY = "_rfc9309_set_back"
 _SKIP_ONCE = "skip_dupefilter_once"  # a retry's mark from Scrapy 2.20 on
 _FORMAT_2_FILE = "rfc9309-waiting.sqlite3"
 
@@ -45,6 +47,8 @@ class UserScheduler:
         # Scrapy Cloud gives every job a JOBDIR, and throws it away.
         has_jobdir = self.disk is not None and "SHUB_JOBKEY" not in os.environ
         self.can_resume = bool(scheduler.persist) if self.is_redis else has_jobdir
+        # Of any other we cannot tell what it makes of a request that has left it but not ended.
+        self.is_known = is_scrapys or self.is_redis
         is_safe = self.is_plain or ours or self.is_redis
         self.look_ahead = _LOOK_AHEAD_OF_SCRAPYS if is_safe else _LOOK_AHEAD
         # A subclass that overrides `enqueue_request` has to say so again.
@@ -109,3 +113,4 @@ def is_scrapy_redis(scheduler: type) -> bool:
 def _restore(request: Request) -> None:
     if trip := request.meta.pop(_TRIP_KEY, None):
         request.dont_filter, request.priority = trip["dont_filter"], trip["priority"]
+    request.priority += request.meta.pop(_SET_BACK_KEY, 0)

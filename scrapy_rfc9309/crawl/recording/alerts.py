@@ -29,21 +29,19 @@ class Alerts:
             self._refusing(origin, news)
 
     def _refusing(self, origin: str, news: Refusing) -> None:
-        refusal, answer = news.refusal, printable(news.refusal.answer)
-        if refusal.state == "over":
-            message = (
-                f"{origin} serves its pages again after {duration(refusal.at - refusal.since)}"
-            )
-            details = {"basis": "fresh", "since": refusal.since}
+        pause, answer = news.pause, printable(news.pause.answer)
+        if pause.state == "over":
+            message = f"{origin} serves its pages again after {duration(pause.at - pause.since)}"
+            details = {"basis": "fresh", "since": pause.since}
             self._send(signals.origin_resumed, origin, news.agent, message, **details)
         elif news.is_first:
             self._send(
                 *(signals.origin_stopped, origin, news.agent),
-                f"{origin} answers pages with {answer}" + (", so they pause" * bool(refusal.until)),
+                f"{origin} answers pages with {answer}" + (", so they pause" * bool(pause.until)),
                 error=answer,
-                status=refusal.status,
-                since=refusal.since,
-                next_attempt=refusal.until or time.time(),
+                status=pause.status,
+                since=pause.since,
+                next_attempt=pause.until or time.time(),
             )
 
     def _rules_read(self, change: RulesRead) -> None:

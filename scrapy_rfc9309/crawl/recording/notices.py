@@ -5,11 +5,13 @@ import time
 from collections import Counter
 
 from scrapy_rfc9309.crawl.gate.agents import default_agent
+from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.most_frequent import SUMMARY_ROWS
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins import messages as m
+from scrapy_rfc9309.origins.decision import Decision
 from scrapy_rfc9309.origins.oddities import oddity_of
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import DAY, Fetch, Record
@@ -18,16 +20,20 @@ from scrapy_rfc9309.origins.snapshot import Snapshot
 from scrapy_rfc9309.origins.urls import robots_url, without_credentials
 from scrapy_rfc9309.origins.wording import (
     clock_time,
+    deciding_line,
     duration,
     failure,
     printable,
     quoted,
+    rate_in_words,
     site_grounds,
 )
 from scrapy_rfc9309.robots import CrawlDelay, product_token
 
 logger = logging.getLogger("scrapy_rfc9309")
 
+_SLOW_CLOSE = 10.0
+_ROTATING = "If you rotate proxies, RFC9309_MAX_BACKOFF = 0 turns this off."
 _SIGNING = (
     "A CDN may let a crawler in that proves who it is: see RFC9309_SIGNING_KEY (docs/signing.md)."
 )
@@ -41,6 +47,7 @@ class Notices:
         self._first_times = FirstTimes()
         self._stops: dict[str, str] = {}
         self._stop_count = 0
+        self._rates: dict[str, float] = {}
         self._oddities: Counter[str] = Counter()
         self._odd_examples: dict[str, str] = {}
 
@@ -67,16 +74,20 @@ class Notices:
                 self._rules_read(news)
             case m.Slowed(line, gap):
                 self._slowed(origin, line, gap)
+            case m.Throttled(answer, rate):
+                self._throttled(origin, answer, rate)
             case m.Holding(record, deadline):
                 self._holding(record, deadline)
             case m.GivenUp(why, may_keep):
                 self._giving_up(why, may_keep)
-            case m.Refusing(_, refusal, _):
-                self._refusing(refusal)
+            case m.Refusing(_, pause, _):
+                self._refusing(pause)
 
     def _rules_read(self, change: m.RulesRead) -> None:
         record = change.after.record
         assert record
+        if record.last_attempt.trouble == "project":  # no outage, and the fetch has logged it
+            return
         if record.last_attempt.challenge:
             self._challenge(change.after, record.last_attempt, is_new=change.replaced is not None)
         was_challenged = (
@@ -172,17 +183,15 @@ class Notices:
 
     def _giving_up(self, why: Record | Pause, may_keep: bool) -> None:
         self._count("origins_given_up")
-        which = "Its requests"
         if isinstance(why, Pause):
-            cause = f"it still answers {printable(why.answer)} after {why.pauses - 1} probes"
-            which += f" under {quoted(why.section)}" if why.section != "/" else ""
+            cause = f"its pages have failed {why.pauses} times in a row ({printable(why.answer)})"
         else:
             cause = f"its robots.txt is unreachable ({failure(why.last_attempt)})"
         error = "SiteRefusing" if isinstance(why, Pause) else "RobotsUnreachable"
         fate = f"fail with {error}"
         if may_keep and self.can_resume:
             fate = "are kept for the resume, but direct downloads such as media files fail"
-        self._log(logging.ERROR, "Giving up on %s: %s. %s %s.", why.origin, cause, which, fate)
+        self._log(logging.ERROR, "Giving up on %s: %s. Its requests %s.", why.origin, cause, fate)
 
     def _slowed(self, origin: str, delay: CrawlDelay, gap: float) -> None:
         if self._first_times.is_new("slowed", origin):
@@ -197,27 +206,73 @@ class Notices:
                 f"{DAY / gap:,.0f}",
             )
 
-    def _refusing(self, refusal: Pause) -> None:
-        origin, answer = refusal.origin, printable(refusal.answer)
-        if refusal.state == "over":
+    def _throttled(self, origin: str, answer: str, rate: float | None) -> None:
+        if self._config.dry_run:
+            return
+        self._count("pause_count")
+        if rate is None:
+            return
+        if origin in self._rates or len(self._rates) < SUMMARY_ROWS:
+            self._rates[origin] = rate
+        if self._first_times.is_new("rate", origin):
+            self._count_refusing(origin)
+            self._log(
+                logging.WARNING,
+                "%s answers %s when it is asked too fast, so the crawl slows down to what it "
+                "accepts: about %s so far. To fix a pace and spare it the refusals, use "
+                "`scrapy-rfc9309 site delay %s SECONDS`. %s",
+                origin,
+                printable(answer),
+                rate_in_words(rate),
+                origin,
+                _ROTATING,
+            )
+
+    def _refusing(self, pause: Pause) -> None:
+        origin, answer = pause.origin, printable(pause.answer)
+        if pause.state == "over":
             self._log(logging.DEBUG, "%s serves its pages again", origin)
             return
-        if is_first := self._first_times.is_new("refusing", origin):
-            self._count("dry_run/origins_refusing" if self._config.dry_run else "origins_refusing")
-        if refusal.state == "denied":
+        self._count_refusing(origin)
+        if pause.state == "denied":
             effect = "That does not slow the crawl, and we never pay or log in by ourselves."
         elif self._config.dry_run:
             effect = "But for the dry run, its requests would pause."
         else:
-            self._count("pause_count")
             effect = (
-                f"Its requests pause for {max(refusal.until - time.time(), 0):.3g} s. Then one "
+                f"Its requests pause for {max(pause.until - time.time(), 0):.3g} s. Then one "
                 "page is tried, and the pause doubles each time that fails, until the origin is "
-                "given up. RFC9309_MAX_BACKOFF = 0 turns pauses off."
+                f"given up. {_ROTATING}"
             )
         hint = f" {_SIGNING}" if "challenge" in answer else ""
-        level = logging.WARNING if is_first else logging.DEBUG
+        level = logging.WARNING if self._first_times.is_new("paused", origin) else logging.DEBUG
         self._log(level, "%s answers pages with %s. %s%s", origin, answer, effect, hint)
+
+    def _count_refusing(self, origin: str) -> None:
+        if self._first_times.is_new("refusing", origin):
+            self._count("dry_run/origins_refusing" if self._config.dry_run else "origins_refusing")
+
+    def start_is_forbidden(self, first: Decision) -> None:
+        assert first.verdict is not None
+        self._log(
+            logging.WARNING,
+            "The crawl got no page, because robots.txt forbids its start requests: <%s> by %s %s",
+            printable(first.url),
+            first.robots_url,
+            deciding_line(first.verdict),
+        )
+
+    def closing_slowly(self, waiting: list[Waiting]) -> None:
+        """`waiting` are the direct downloads for which a closing crawl stays."""
+        seconds = max((one.count * one.wait.gap for one in waiting), default=0.0)
+        if seconds > _SLOW_CLOSE:
+            self._log(
+                logging.WARNING,
+                "The close waits about %s for %d media file(s) or other download(s), as their "
+                "sites are paced. A second Ctrl-C ends it at once, and loses them.",
+                duration(seconds),
+                sum(one.count for one in waiting),
+            )
 
     def backing_off(self, limit: int, *, of_start_urls: bool = False) -> None:
         if self._first_times.is_new("backing off"):
@@ -254,6 +309,11 @@ class Notices:
             )
 
     def close(self) -> None:
+        if self._rates:
+            rows = "".join(
+                f"\n  {name}  {rate_in_words(rate)}" for name, rate in self._rates.items()
+            )
+            self._log(logging.INFO, "Origins that limit the rate, and what they accept:%s", rows)
         if self._oddities:
             rows = "".join(
                 f"\n{count:>8}  {code}, such as {self._odd_examples[code]}"

@@ -2,16 +2,16 @@
 
 import inspect
 import logging
-import sys
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
 import scrapy
-from scrapy import Request
+from pydispatch import dispatcher
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
@@ -23,17 +23,18 @@ Middlewares = Callable[[Download, Request], Awaitable[Response | Request]]
 # Marks our own requests, by value, so that it survives a middleware that copies them.
 FETCH_KEY = "_rfc9309_fetch"
 
+# From this version on, Scrapy's own middleware has a close reason for a forbidden start.
+REPORTS_FORBIDDEN_START = scrapy.version_info >= (2, 20)
+
 _FEWEST_SLOTS_TO_SPARE_ONE = 8
 
+# Without these a request cannot be followed to the site, and so cannot be paced or stopped there.
+_REQUIRED = "downloader.handlers.download_request_async downloader.middleware.download_async"
 # Each ability: what it needs of the engine, and what goes missing without it.
 _ABILITIES = {
     "scheduler": (
         "_slot.scheduler _slot.nextcall.schedule _slot.inprogress",
-        "requests wait in download slots, where a waiting site slows the others",
-    ),
-    "wire": (
-        "downloader.handlers.download_request_async downloader.middleware.download_async",
-        "refusing sites are not paused, and nothing is signed or written to RFC9309_FETCHED_FILE",
+        "requests wait in memory, and are not kept for a resume",
     ),
     "handlers": (
         "downloader.handlers._get_handler",
@@ -49,19 +50,41 @@ _ABILITIES = {
 
 
 class _Active(set[Request]):
-    """The requests that count against CONCURRENT_REQUESTS, which our own downloads do not."""
+    """The downloader's requests. Only those with a slot count against CONCURRENT_REQUESTS.
+
+    One that waits stays a member, because other packages take a request that is not for finished.
+    Our own downloads are no members at all.
+    """
+
+    def __init__(self, requests: set[Request], on_free_slot: Callable[[], None]) -> None:
+        super().__init__(requests)
+        self.with_slots, self._on_free_slot = set(requests), on_free_slot
+
+    def __len__(self) -> int:
+        return len(self.with_slots)
+
+    def __bool__(self) -> bool:
+        return super().__len__() > 0
 
     def add(self, request: Request) -> None:
         if FETCH_KEY not in request.meta:
             super().add(request)
+            self.with_slots.add(request)
 
-    remove = set.discard
+    def remove(self, request: Request) -> None:
+        self.discard(request)
+        self.free_slot_of(request)
+
+    def free_slot_of(self, request: Request) -> None:
+        self.with_slots.discard(request)
+        self._on_free_slot()
 
 
 class Engine:
     def __init__(self, crawler: Crawler) -> None:
         self.crawler, self.stats = crawler, crawler.stats
         self._is_close_asked_for = self.has_finished = False
+        self.on_free_slot: Callable[[], None] = lambda: None
 
     @property
     def _engine(self) -> Any:
@@ -82,6 +105,13 @@ class Engine:
 
     def open(self) -> None:
         """Say what this Scrapy lacks, and notice when its close begins."""
+        if not _has(self._engine, _REQUIRED):
+            raise RuntimeError(
+                f"scrapy-rfc9309 cannot work with the downloader of this crawl (Scrapy "
+                f"{scrapy.__version__}), so nothing is fetched. Upgrade scrapy-rfc9309, or use "
+                "Scrapy's own DOWNLOADER."
+            )
+        self.own_active()
         if missing := [effect for name, (_, effect) in _ABILITIES.items() if not self.can(name)]:
             logger.warning(
                 "Scrapy %s lacks parts that scrapy-rfc9309 uses. The crawl obeys robots.txt, but "
@@ -112,39 +142,29 @@ class Engine:
         """On the engine and not in the settings, where anything that comes later could undo it.
 
         A request that `scheduler.takes_back` is not scheduled anew, so no filter can drop it.
+        While `scheduler.is_full`, the engine is busy, as it is while its downloader is full.
         """
-        self._engine._slot.scheduler, crawl = scheduler, self._engine.crawl
-        self._engine.crawl = lambda request: scheduler.takes_back(request) or crawl(request)
+        engine = self._engine
+        crawl, needs_backout = engine.crawl, engine.needs_backout
+        engine._slot.scheduler = scheduler
+        engine.crawl = lambda request: scheduler.takes_back(request) or crawl(request)
+        engine.needs_backout = lambda: needs_backout() or scheduler.is_full()
 
     def wake(self) -> None:
         """Have the engine look for work, or find that it is idle, now and not in five seconds."""
         if not self.closing and self.can("scheduler"):
             self._engine._slot.nextcall.schedule()
 
-    @contextmanager
-    def noting_throttling(self, note: Callable[[], None]) -> Iterator[None]:
-        """Call `note` whenever the user's code asks whether the crawl has enough to do."""
-
-        def noting(method: Callable[..., Any], *arguments: Any) -> Any:
-            caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not caller.startswith(("scrapy.", "scrapy_rfc9309.")):
-                note()
-            return method(*arguments)
-
-        methods = (self._engine, "needs_backout"), (self.crawler.signals, "wait_for")
-        for owner, name in methods:
-            setattr(owner, name, partial(noting, getattr(owner, name)))
-        try:
-            yield
-        finally:
-            for owner, name in methods:
-                delattr(owner, name)
+    @property
+    def has_feeder(self) -> bool:
+        """Whether some code waits for the scheduler to run empty, in order to add requests."""
+        return any(True for _ in dispatcher.getAllReceivers(self.crawler, signals.scheduler_empty))
 
     # The downloader.
 
     @property
     def is_saturated(self) -> bool:
-        return bool(self._engine.needs_backout())
+        return bool(type(self._engine).needs_backout(self._engine))  # without our own limit
 
     @property
     def is_at_last_slot(self) -> bool:
@@ -153,31 +173,30 @@ class Engine:
         return _FEWEST_SLOTS_TO_SPARE_ONE <= slots <= len(downloader.active) + 1
 
     @property
+    def has_free_slot(self) -> bool:
+        downloader = self._engine.downloader
+        return not 0 < getattr(downloader, "total_concurrency", 0) <= len(downloader.active)
+
+    @property
     def downloading(self) -> Collection[Request]:
         """The requests that take a download slot, in the downloader or its middlewares."""
-        return self._engine.downloader.active  # type: ignore[no-any-return]
+        return self.own_active().with_slots
 
-    def is_under_way(self, request: Request) -> bool:
-        if request in self.downloading or FETCH_KEY in request.meta:
-            return True
-        return self.can("scheduler") and request in self._engine._slot.inprogress
-
-    @contextmanager
-    def uncounted(self, request: Request) -> Iterator[None]:
-        """Have a request in a middleware give up its download slot for a while."""
-        self.own_active().discard(request)
+    def give_up_slot(self, request: Request) -> None:
         self.discount_size(request)
+        self.own_active().free_slot_of(request)
         self.wake()
-        try:
-            yield
-        finally:
-            if self.is_under_way(request):  # a cancelled one would keep its slot for good
-                self.own_active().add(request)
+
+    def take_slot(self, request: Request) -> None:
+        active = self.own_active()
+        if request in active:  # and was not cancelled meanwhile
+            active.with_slots.add(request)
 
     def own_active(self) -> _Active:
-        if not isinstance(active := self._engine.downloader.active, _Active):
-            active = self._engine.downloader.active = _Active(active)
-        return active
+        downloader = self._engine.downloader
+        if not isinstance(downloader.active, _Active):
+            downloader.active = _Active(downloader.active, lambda: self.on_free_slot())
+        return downloader.active
 
     def discount_size(self, request: Request) -> None:
         """Scrapy 2.20 sets memory aside for each response to come, and stops when it runs out."""
@@ -187,15 +206,13 @@ class Engine:
     def around_middlewares(
         self, run: Callable[[Middlewares, Download, Request], Awaitable[Response | Request]]
     ) -> None:
-        if self.can("wire"):
-            manager = self._engine.downloader.middleware
-            manager.download_async = partial(run, manager.download_async)
+        manager = self._engine.downloader.middleware
+        manager.download_async = partial(run, manager.download_async)
 
     def around_sending(self, send: Callable[[Download, Request], Awaitable[Response]]) -> None:
         """No signal marks the moment at which a request has waited out its slot and goes."""
-        if self.can("wire"):
-            handlers = self._engine.downloader.handlers
-            handlers.download_request_async = partial(send, handlers.download_request_async)
+        handlers = self._engine.downloader.handlers
+        handlers.download_request_async = partial(send, handlers.download_request_async)
 
     def count_as_last_download(self, sent: Request, following: Request) -> None:
         """Have DOWNLOAD_DELAY separate a page and a fetch, although their slots differ."""

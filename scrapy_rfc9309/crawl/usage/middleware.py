@@ -13,20 +13,20 @@ from scrapy_rfc9309.crawl.usage.pages import UsageFilter
 
 class UsageMiddleware(BaseSpiderMiddleware):
     @cached_property
-    def _uses(self) -> UsageFilter | None:
-        parts = session_of(self.crawler)
-        return parts.uses if parts else None
+    def _usage(self) -> UsageFilter | None:
+        session = session_of(self.crawler)
+        return session.usage if session else None
 
     def process_spider_input(self, response: Response) -> None:
-        if self._uses:
-            self._uses.take_in(response)
+        if self._usage:
+            self._usage.take_in(response)
 
     def get_processed_item(self, item: Any, response: Response | None) -> Any:
-        if item is None or response is None or self._uses is None:
+        if item is None or response is None or self._usage is None:
             return item
-        return item if self._uses.keeps_item(response) else None
+        return item if self._usage.keeps_item(response) else None
 
     def get_processed_request(self, request: Request, response: Response | None) -> Request | None:
-        if response is None or self._uses is None:
+        if response is None or self._usage is None:
             return request
-        return request if self._uses.keeps_request(request, response) else None
+        return request if self._usage.keeps_request(request, response) else None

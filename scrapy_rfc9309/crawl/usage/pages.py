@@ -10,7 +10,7 @@ from scrapy.http import Response, XmlResponse
 
 from scrapy_rfc9309.crawl.decisions import as_html, case_of, permissions_in
 from scrapy_rfc9309.crawl.exceptions import UsageRefused
-from scrapy_rfc9309.crawl.gate.driver import Driver
+from scrapy_rfc9309.crawl.gate.tickets import Tickets
 from scrapy_rfc9309.crawl.recording.dry_run import DryRun
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.skips import Skips
@@ -41,11 +41,11 @@ class _Page:
 
 class UsageFilter:
     def __init__(
-        self, engine: Engine, config: Config, driver: Driver, skips: Skips, dry_run: DryRun | None
+        self, engine: Engine, config: Config, tickets: Tickets, skips: Skips, dry_run: DryRun | None
     ) -> None:
         self._engine = engine
         self._obeys_nofollow = config.obey_nofollow
-        self._driver = driver
+        self._tickets = tickets
         self._skips = skips
         self._dry_run = dry_run
         self._refusing: WeakKeyDictionary[Response, _Page] = WeakKeyDictionary()
@@ -100,11 +100,8 @@ class UsageFilter:
         return self._dry_run is not None
 
     def _case(self, request: Request) -> Case | None:
-        try:
-            ask = self._driver.ask_of(request)
-        except ValueError:  # the downloader will fail it
-            return None
-        return ask.origin.case(ask) if ask and not ask.is_exempt else None
+        ticket = self._tickets.in_queue(request, has_met_middlewares=False)
+        return ticket.origin.case(ticket) if ticket and not ticket.is_exempt else None
 
     def _read(self, request: Request, response: Response, case: Case) -> _Page | None:
         if case.snapshot.basis == "site_rule":

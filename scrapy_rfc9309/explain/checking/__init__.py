@@ -19,6 +19,8 @@ from scrapy_rfc9309.stores.protocol import Store, StoreError
 if TYPE_CHECKING:
     from scrapy_rfc9309.explain.live import Live
 
+_SITES_READ_EVERY = 2.0
+
 
 class Question(NamedTuple):
     url: str  # "" gets no answers, in its turn
@@ -41,15 +43,22 @@ def answer_all(
         for question in questions:
             question.take(by_file.answers(question.url) if question.url else [])
         return
+    from scrapy.utils.asyncio import create_looping_call
+
     from scrapy_rfc9309.explain import live
     from scrapy_rfc9309.explain.checking.sites import Sites
 
     async def ask_sites(running: "Live") -> None:
         async def answer(question: Question) -> None:
-            running.crawl.reread_sites()
             question.take(await checker.answers(question.url) if question.url else [])
 
-        with closing(LiveChecker(project, agents, Sites(running.crawl), pages=pages)) as checker:
+        def reread_sites() -> None:
+            """A long check, too, must heed a block that comes in its course."""
+            project.reread_sites()
+            running.session.driver.sites_changed()
+
+        create_looping_call(reread_sites).start(_SITES_READ_EVERY, now=False)
+        with closing(LiveChecker(project, agents, Sites(running), pages=pages)) as checker:
             await feed.run_all(
                 feed.Job(inputs.origin_in(one.url), one.size, partial(answer, one))
                 for one in questions

@@ -11,6 +11,7 @@ from scrapy_rfc9309.stores.protocol import Batch, Lease, Store, StoreError
 class StoreView:
     """It shares pauses and turns with the crawls, and copies only if `cached`.
 
+    Whatever else a crawl would record, such as skips and counts of requests, is left out.
     A store that cannot be written is still read.
     """
 

@@ -8,14 +8,13 @@ from scrapy_rfc9309.explain.report.outage import outage_in_words
 from scrapy_rfc9309.explain.report.pauses import in_force, pause_in_words
 from scrapy_rfc9309.explain.report.reading import Notes, Reading, overrules, stored_file
 from scrapy_rfc9309.explain.report.spiders import Rate, Spiders, spiders_of
-from scrapy_rfc9309.explain.report.status import rate_in_words
 from scrapy_rfc9309.explain.report.words import STATUSES, counted, local_time, sentence, some_names
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.policy import Basis, uses_copy
 from scrapy_rfc9309.origins.record import Fetch, Record
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES
-from scrapy_rfc9309.origins.wording import answer_in_words, site_grounds
+from scrapy_rfc9309.origins.wording import answer_in_words, rate_in_words, site_grounds
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.runs import Loss
 from scrapy_rfc9309.stores.protocol import Key, Store

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from scrapy_rfc9309.explain.report.words import counted, crawler_name, local_time, time_and_age
-from scrapy_rfc9309.origins.record import HOUR, MINUTE
-from scrapy_rfc9309.origins.wording import duration
+from scrapy_rfc9309.origins.record import HOUR
+from scrapy_rfc9309.origins.wording import duration, rate_in_words
 from scrapy_rfc9309.runs import Run, Waiting, latest_runs, run_faults
 from scrapy_rfc9309.stores.protocol import Store
 
@@ -78,14 +78,6 @@ class Status:
     def waiting(self) -> str | None:
         total = self.run.waiting_total
         return f"{counted(total, 'request')} waiting" if total else None
-
-
-def rate_in_words(pages_a_second: float) -> str:
-    rate, unit = pages_a_second, "second"
-    if rate < 1:
-        rate, unit = rate * MINUTE, "minute"
-    number = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-    return f"{number} page{'' if number == '1' else 's'} a {unit}"
 
 
 def _soon(timestamp: float, now: float) -> str:

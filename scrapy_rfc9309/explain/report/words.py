@@ -5,21 +5,13 @@ from datetime import datetime
 from urllib.parse import quote, unquote
 
 from scrapy_rfc9309.origins.decision import Decision
-from scrapy_rfc9309.origins.record import Fetch, Trouble
-from scrapy_rfc9309.origins.wording import duration, failure
+from scrapy_rfc9309.origins.record import Fetch
+from scrapy_rfc9309.origins.wording import TROUBLES, duration, failure
 from scrapy_rfc9309.robots import SIZE_LIMIT
 
 CUT = "The file is longer than 500 KiB. Lines past that limit do not count."
 OUTCOMES = {"fetched": "Fetched", "missing": "Not found", "unreachable": "Unreachable"}
 STATUSES = OUTCOMES | {"blocked": "Blocked", "exempt": "Exempt", "unasked": "Not fetched"}
-TROUBLES: dict[Trouble | None, str] = {
-    "dns": "the host name was not found in DNS",
-    "refused": "the connection was refused",
-    "tls": "the secure (TLS) connection failed",
-    "timeout": "the request timed out",
-    "reset": "the connection broke off",
-    "proxy": "the proxy or fetch service failed",
-}
 _ESCAPED_LETTERS = re.compile(r"(?:%[89a-f][0-9a-f])+", re.IGNORECASE)
 _ENCODED_LABEL = re.compile(r"(?<=[/.])xn--([a-z0-9-]+)")
 _NAMES_SHOWN = 3

@@ -233,3 +233,15 @@ async def test_a_pipeline_can_download_as_a_finished_crawl_closes(site, where):
     to = web if where == "paced" else site(reply(200, RULES, delay=4))
     await short_crawl([web.url()], ITEM_PIPELINES={Reporting: 1}, REPORT_TO=to.url("/done"))
     assert "/done" in to.pages
+
+
+@pytest.mark.parametrize("store", ["sqlite:///store", "memory://"], ids=["a copy", "no copy"])
+@ensureDeferred
+async def test_a_full_http_cache_needs_no_fresh_robots_txt(site, store):
+    web = site(RULES)
+    settings = {"HTTPCACHE_ENABLED": True, "RFC9309_STORE": store, "RFC9309_TTL": 0.001}
+    await crawl(web.urls(20), **settings)
+    web.close()
+    spider = await crawl([*web.urls(20), web.url("/new")], RFC9309_HOLD_TIMEOUT=0, **settings)
+    assert len(spider.responses) == 20
+    assert [(cause, one.url) for cause, one in spider.skips] == [("unreachable", web.url("/new"))]

@@ -226,3 +226,19 @@ async def test_an_evicted_origin_comes_back_from_the_store(site, sqlite_url):
     await crawl(plan, RFC9309_STORE=sqlite_url, RFC9309_CACHE_SIZE=2)
     for web in sites:
         assert [hit.path for hit in web.hits] == ["/robots.txt", "/page0", "/page1"]
+
+
+@pytest.mark.parametrize("is_like_2_20", [False, True])
+@pytest.mark.parametrize("others", [0, 1])
+@ensureDeferred
+async def test_a_crawl_whose_start_is_forbidden_says_by_which_line(
+    site, caplog, monkeypatch, is_like_2_20, others
+):
+    monkeypatch.setattr("scrapy_rfc9309.crawl.session.REPORTS_FORBIDDEN_START", is_like_2_20)
+    web = site(RULES)
+    spider = await crawl([*web.urls(2, "/private"), *web.urls(others)])
+    warnings = [text for text in messages(caplog, "WARNING") if "start requests" in text]
+    line = f'{web.origin}/robots.txt line 2 "Disallow: /private"'
+    assert [text.endswith(line) for text in warnings] == ([] if others else [True])
+    is_denied = is_like_2_20 and not others
+    assert spider.stats["finish_reason"] == ("robotstxt_denied" if is_denied else "finished")

@@ -85,20 +85,33 @@ async def test_one_that_lends_a_thing_for_each_download_gets_all_back_in_a_pause
     assert (len(spider.responses), lent) == (5, [])
 
 
+class SeesEachOnce:
+    def __init__(self):
+        self.seen = set()
+
+    def process_request(self, request):
+        if request.url in self.seen and not request.meta.get("retry_times"):
+            raise IgnoreRequest("seen")
+        if "/page" in request.url:
+            self.seen.add(request.url)
+
+
 @pytest.mark.parametrize("position", [50, 543])
 @ensureDeferred
-async def test_one_that_drops_what_it_has_seen_is_pointed_out(site, caplog, position):
-    web, seen = site(RULES, page=pause_once()), set()
-
-    class Filters:
-        def process_request(self, request):
-            if request.url in seen and not request.meta.get("retry_times"):
-                raise IgnoreRequest("seen")
-            seen.add(request.url)
-
-    settings = {"DOWNLOADER_MIDDLEWARES": {Filters: position}, **ONE_AT_A_TIME}
+async def test_a_pause_shows_them_no_download_twice_and_scrapy_counts_what_was_sent(site, position):
+    web = site(RULES, page=pause_once())
+    settings = {"DOWNLOADER_MIDDLEWARES": {SeesEachOnce: position}, **ONE_AT_A_TIME}
     spider = await short_crawl(web.urls(5), **settings)
-    assert spider.stats["robotstxt/dropped_after_wait"] == len(spider.failures) == 4
+    assert (len(spider.responses), spider.failures) == (5, [])
+    assert spider.stats["downloader/request_count"] == len(web.hits)
+    assert "downloader/exception_count" not in spider.stats
+
+
+@ensureDeferred
+async def test_one_before_ours_that_drops_a_request_after_its_wait_is_pointed_out(site, caplog):
+    web = site(reply(200, RULES, delay=1))
+    spider = await short_crawl([web.url()], DOWNLOADER_MIDDLEWARES={SeesEachOnce: 50})
+    assert spider.stats["robotstxt/dropped_after_wait"] == len(spider.failures) == 1
     assert sum("sees it a second time" in text for text in messages(caplog, "WARNING")) == 1
 
 
@@ -168,7 +181,7 @@ async def test_calls_to_an_api_do_not_keep_a_lost_site_waiting(site, trouble, ap
             for url in web.urls(3):
                 yield self.prepared(url)
 
-    settings = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 1}
+    settings = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 1, "RETRY_TIMES": 99}
     spider = await short_crawl([], Beats, RFC9309_STORE="sqlite:///store", **settings)
     assert spider.errors == [SiteRefusing if trouble == "refusing" else RobotsUnreachable] * 3
     assert len(api.pages) > 3
@@ -197,7 +210,7 @@ async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(sit
 
 @pytest.mark.parametrize(
     ("ban", "is_proxied"),
-    [(403, True), (too_many(60, 403), True), (429, True), (502, True), (403, False)],
+    [(403, True), (429, True), (502, True), (403, False)],
 )
 @ensureDeferred
 async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(site, ban, is_proxied):
@@ -214,6 +227,7 @@ async def test_one_that_takes_another_route_after_a_ban_gets_the_real_rules(site
         [Request(banned.url(path), meta=meta) for path in ("/page", "/private")],
         DOWNLOADER_MIDDLEWARES={RetryMiddleware: None, Swaps: 550},
         RETRY_HTTP_CODES=[403, 429, 502],
+        RFC9309_MAX_BACKOFF=0,  # as the docs advise those who rotate proxies
         RFC9309_HOLD_TIMEOUT=1,
     )
     assert [hit.path for hit in good.hits] == [banned.url("/robots.txt"), banned.url("/page")]

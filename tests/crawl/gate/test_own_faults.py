@@ -7,10 +7,10 @@ import pytest
 from pytest_twisted import ensureDeferred
 from scrapy.statscollectors import MemoryStatsCollector
 
-from scrapy_rfc9309 import RobotsDisallowed, RobotsTxt, SiteBlocked
+from scrapy_rfc9309 import RobotsDisallowed, RobotsTxt, RobotsUnreachable, SiteBlocked
 from scrapy_rfc9309.origins.files import File
 from scrapy_rfc9309.origins.pages import Pages
-from scrapy_rfc9309.origins.pause import Backoff
+from scrapy_rfc9309.origins.throttle import Throttle
 from tests.support.crawls import RULES, output_of, short_crawl, until
 from tests.support.web import in_turn
 
@@ -26,9 +26,8 @@ def tracebacks(caplog):
 
 async def crawl_with_one_fault(site, caplog):
     web = site(RULES)
-    spider = await short_crawl([*web.urls(3), web.url("/private")], RFC9309_RETRY_DELAY=0.1)
-    assert sorted(map(web.url, web.pages)) == web.urls(3)
-    assert spider.errors == [RobotsDisallowed]
+    spider = await short_crawl(web.urls(3))
+    assert (web.pages, spider.errors) == ([], [RobotsUnreachable] * 3)
     assert tracebacks(caplog) == [("scrapy_rfc9309", "ERROR")]
     assert spider.stops == []
     assert "unreachable" not in output_of("history", web.origin).lower()
@@ -86,8 +85,8 @@ async def test_the_periodic_work_goes_on_after_a_fault(site, caplog, monkeypatch
     ("owner", "step"),
     [
         (Pages, "answered"),
-        (Backoff, "begin"),
-        (Backoff, "after_probe"),
+        (Throttle, "failed"),
+        (Throttle, "served"),
         (Pages, "hold"),
         (File, "settle"),
         (RobotsTxt, "pace"),

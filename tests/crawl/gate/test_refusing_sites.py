@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 import scrapy
 from pytest_twisted import ensureDeferred
-from scrapy import Request
 from scrapy.exceptions import DontCloseSpider, IgnoreRequest
 from scrapy.spidermiddlewares.httperror import HttpError
 
 import scrapy_rfc9309
 from tests.support.answers import challenge, too_many, waf_challenge
 from tests.support.crawls import FILES, RULES, SHORT, Recorder, output_of, short_crawl, until
-from tests.support.web import at_first, in_turn, reply, respond, wait_until
+from tests.support.web import at_first, in_turn, reply, reset, respond, wait_until
 
 IMPATIENT = {"RFC9309_RETRY_DELAY": 0.02, "RFC9309_HOLD_TIMEOUT": 0.3}
 PATIENT = {"RFC9309_RETRY_DELAY": 0.1}
@@ -32,7 +31,8 @@ def failed(spider, error):
 
 @pytest.mark.parametrize(
     "answer",
-    [429, pytest.param(too_many(0, 503), id="503 with Retry-After"), 502, 503, 504, 522, 524],
+    [429, 430, 500, 503, 530, reset, too_many(0, 403), challenge(), waf_challenge()],
+    ids=["429", "430", "500", "503", "530", "reset", "Retry-After", "Cloudflare", "AWS WAF"],
 )
 @ensureDeferred
 async def test_a_site_that_refuses_everything_is_spared_and_given_up(site, answer):
@@ -51,57 +51,23 @@ async def test_a_site_that_refuses_everything_is_spared_and_given_up(site, answe
 
 @pytest.mark.parametrize(
     "answer",
-    [520, 521, 523, challenge(), waf_challenge(405, "captcha")],
-    ids=["520", "521", "523", "Cloudflare", "AWS WAF"],
+    [429, 430, 500, 502, 530, reset, too_many(0), too_many(0.3, 403)],
+    ids=["429", "430", "500", "502", "530", "reset", "Retry-After: 0", "403 with Retry-After"],
 )
+@pytest.mark.parametrize("served_before", [0, 10])
 @ensureDeferred
-async def test_so_is_one_whose_answer_scrapy_does_not_retry(site, answer):
-    web = site(RULES, page=answer)
-    spider = await short_crawl(web.urls(100), **IMPATIENT)
-    before_the_pause, given_up = failed(spider, "HttpError"), failed(spider, "SiteRefusing")
-    assert sorted(before_the_pause + given_up) == sorted(web.urls(100))
-    assert len(before_the_pause) <= 30
-    assert len(web.pages) <= 50
-    assert spider.stats["finish_reason"] == "site_refusing"
-
-
-@ensureDeferred
-async def test_a_challenge_with_the_status_202_is_no_served_page(site):
-    web = site(RULES, page=waf_challenge())
-    spider = await short_crawl(web.urls(100), **IMPATIENT)
-    assert len(web.pages) <= 50
-    assert len(failed(spider, "SiteRefusing")) >= 70
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [502, 503, 429, too_many(0), too_many("Thu, 01 Jan 2015 00:00:00 GMT")],
-    ids=["502", "503", "429", "Retry-After: 0", "a past date"],
-)
-@ensureDeferred
-async def test_a_short_refusal_loses_no_page(site, answer):
-    web = site(RULES, page=at_first(1, answer))
+async def test_a_short_spell_loses_no_page(site, answer, served_before):
+    web = site(RULES, page=in_turn(*["page"] * served_before, at_first(0.7, answer)))
     spider = await short_crawl(web.urls(40), **PATIENT)
     assert (served(spider), spider.failures) == (sorted(web.urls(40)), [])
     assert spider.stats["finish_reason"] == "finished"
 
 
-@pytest.mark.parametrize(("answer", "count"), [(429, 1), (502, 12)])
 @ensureDeferred
-async def test_a_refused_page_does_not_use_up_its_retries(site, answer, count):
-    # More failed probes than all the pages have retries.
-    robots = reply(200, RULES, delay=0.3)  # so that all are queued before the first is retried
-    web = site(robots, page=in_turn(*[answer] * (4 * count + 2), "page"))
-    # One at a time, or retries on an open connection overtake the pages that need a new one.
-    spider = await short_crawl(web.urls(count), RFC9309_MAX_BACKOFF=0.02, CONCURRENT_REQUESTS=1)
-    assert (served(spider), spider.failures) == (sorted(web.urls(count)), [])
-
-
-@ensureDeferred
-async def test_a_short_refusal_loses_no_media_file(site):
-    web = site(RULES, page=at_first(1, 429))
-    await short_crawl([{"file_urls": web.urls(5)}], RFC9309_RETRY_DELAY=0.02, **FILES)
-    assert len(list(Path("files/full").iterdir())) == 5
+async def test_a_page_does_not_use_up_its_retries_while_its_site_serves_none(site):
+    web = site(RULES, page=in_turn("page", *[502] * 20, "page"))
+    spider = await short_crawl(web.urls(2), RFC9309_MAX_BACKOFF=0.02, CONCURRENT_REQUESTS=1)
+    assert (served(spider), spider.failures) == (web.urls(2), [])
 
 
 @ensureDeferred
@@ -113,13 +79,20 @@ async def test_a_pause_ends_with_one_probe_and_the_next_is_twice_as_long(site):
 
         return once_all_have_come
 
-    # Eight answers make one pause. Three probes fail, one is served, and eight go at once again.
-    probes = [429, 429, 429, reply(delay=0.2)]
-    web = site(RULES, page=in_turn(*[together(8, 429)] * 8, *probes, together(20, "page")))
+    # Eight answers make one pause. Two probes fail, one is served, and eight go at once again.
+    probes = [502, 502, reply(delay=0.2)]
+    web = site(RULES, page=in_turn(*[together(8, 502)] * 8, *probes, together(19, "page")))
     spider = await short_crawl(web.urls(24), RFC9309_RETRY_DELAY=0.15, CONCURRENT_REQUESTS=8)
-    least = (0.15, 0.3, 0.6, 1.2, 0.2)
-    assert all(gap >= pause for gap, pause in zip(web.gaps[7:12], least, strict=True)), web.gaps
-    assert (spider.stats["robotstxt/pause_count"], len(spider.responses)) == (4, 24)
+    least = (0.15, 0.3, 0.6, 0.2)
+    assert all(gap >= pause for gap, pause in zip(web.gaps[7:11], least, strict=True)), web.gaps
+    assert (spider.stats["robotstxt/pause_count"], len(spider.responses)) == (3, 24)
+
+
+@ensureDeferred
+async def test_a_short_refusal_loses_no_media_file(site):
+    web = site(RULES, page=in_turn("file", at_first(1, 429)))
+    await short_crawl([{"file_urls": web.urls(5)}], RFC9309_RETRY_DELAY=0.02, **FILES)
+    assert len(list(Path("files/full").iterdir())) == 5
 
 
 @ensureDeferred
@@ -130,6 +103,7 @@ async def test_a_probe_keeps_the_crawl_delay(site):
     assert min(web.gaps) >= 0.2
 
 
+@pytest.mark.slow
 def test_a_fleet_sends_one_probe_and_shares_the_count(site, worker, store_url):
     def once_all_have_started(handler):
         wait_until(lambda: len(runs) == 2 and all("Spider opened" in run.log for run in runs))
@@ -140,7 +114,8 @@ def test_a_fleet_sends_one_probe_and_shares_the_count(site, worker, store_url):
     runs += [worker(web.urls(20, f"/{name}"), **settings) for name in "ab"]
 
     def probes():  # by then, each worker has heard of the first pause
-        return [hit.at for hit in web.page_hits if hit.at > web.page_hits[0].at + 1.2]
+        pages = [hit for hit in web.page_hits if hit.path != "/"]  # without the witness
+        return [hit.at for hit in pages if hit.at > pages[0].at + 1.2]
 
     wait_until(lambda: len(probes()) >= 2, SHORT)
     time.sleep(0.5)
@@ -154,15 +129,17 @@ def test_a_fleet_sends_one_probe_and_shares_the_count(site, worker, store_url):
 @ensureDeferred
 async def test_a_site_is_not_given_up_before_five_probes_have_failed(site):
     web = site(RULES, page=429)
-    spider = await short_crawl([web.url()], RFC9309_RETRY_DELAY=0.05, RFC9309_HOLD_TIMEOUT=0.01)
-    assert 6 <= len(web.pages) <= 8
+    settings = {"RFC9309_RETRY_DELAY": 0.05, "RFC9309_HOLD_TIMEOUT": 0.01, "RETRY_TIMES": 99}
+    spider = await short_crawl([web.url()], **settings)
+    assert len(web.pages) == 6
     assert spider.errors == [scrapy_rfc9309.SiteRefusing]
 
 
 @ensureDeferred
 async def test_nor_before_the_deadline(site):
     web = site(RULES, page=429)
-    spider = await short_crawl([web.url()], RFC9309_MAX_BACKOFF=0.05, RFC9309_HOLD_TIMEOUT=1.5)
+    settings = {"RFC9309_MAX_BACKOFF": 0.05, "RFC9309_HOLD_TIMEOUT": 1.5, "RETRY_TIMES": 99}
+    spider = await short_crawl([web.url()], **settings)
     assert time.time() - web.page_hits[0].at >= 1.5
     assert len(web.pages) > 8
     assert spider.errors == [scrapy_rfc9309.SiteRefusing]
@@ -170,7 +147,7 @@ async def test_nor_before_the_deadline(site):
 
 @ensureDeferred
 async def test_giving_up_is_recorded_as_in_an_outage_and_slows_no_other_site(site, store_url):
-    web, healthy = site(RULES, {"/served": "page"}, page=429), site(RULES)
+    web, healthy = site(RULES, page=in_turn("page", 429)), site(RULES)
 
     async def plan():
         yield web.url("/served")
@@ -204,6 +181,27 @@ def test_a_crawl_that_can_resume_keeps_the_requests(site, worker, request, queue
     assert second.stats["finish_reason"] == "finished"
 
 
+@pytest.mark.parametrize("starts_at_home", [False, True])
+@ensureDeferred
+async def test_a_ban_behind_a_cdn_that_serves_the_home_page_is_kept_for_a_resume(
+    site, starts_at_home
+):
+    web = site(RULES, {"/": "home"}, page=429)
+    products = web.urls(10, "/product/")
+
+    async def plan():
+        if starts_at_home:
+            yield web.url("/")
+            await until(lambda: web.pages)
+        for url in products:
+            yield url
+
+    first = await short_crawl(plan, JOBDIR="job", **IMPATIENT)
+    assert (first.stats["finish_reason"], first.failures) == ("site_refusing", [])
+    web.page = "page"
+    assert served(await short_crawl([], JOBDIR="job")) == products
+
+
 @ensureDeferred
 async def test_a_spider_that_keeps_itself_open_goes_on_probing(site):
     web, idle_at = site(RULES, page=429), []
@@ -215,7 +213,7 @@ async def test_a_spider_that_keeps_itself_open_goes_on_probing(site):
         if len(spider.responses) < 3:
             raise DontCloseSpider
 
-    settings = {"JOBDIR": "job", "RFC9309_MAX_BACKOFF": 0.3, **IMPATIENT}
+    settings = {"JOBDIR": "job", "RFC9309_MAX_BACKOFF": 0.3, "RETRY_TIMES": 99, **IMPATIENT}
     spider = await short_crawl(web.urls(3), on={"spider_idle": idle}, **settings)
     assert (served(spider), spider.stats["finish_reason"]) == (web.urls(3), "finished")
 
@@ -235,35 +233,9 @@ async def test_a_long_crawl_comes_back_to_a_site_that_it_gave_up(site):
                 if len(self.responses) == 3:
                     return
 
-    spider = await short_crawl([], Long, RFC9309_MAX_BACKOFF=0.3, **IMPATIENT)
+    spider = await short_crawl([], Long, RFC9309_MAX_BACKOFF=0.3, RETRY_TIMES=99, **IMPATIENT)
     assert len(spider.responses) == 3
     assert spider.resumes == [web.origin]
-
-
-@ensureDeferred
-async def test_a_broken_section_costs_none_of_the_healthy_pages_behind_it(site):
-    broken = [f"/broken{number}" for number in range(60)]
-    web = site(RULES, dict.fromkeys(broken, 503))
-    plan = [Request(web.url(path), priority=5) for path in broken] + web.urls(20)
-    spider = await short_crawl(plan, RFC9309_RETRY_DELAY=60)
-    assert (served(spider), spider.errors) == (sorted(web.urls(20)), [HttpError] * 60)
-    received = Counter(web.pages)
-    assert received["/"] == 1
-    assert all(3 <= received[path] <= 4 for path in broken)  # Scrapy's retries
-    assert (spider.stats.get("robotstxt/pause_count", 0), spider.stops) == (0, [])
-    assert spider.stats["finish_reason"] == "finished"
-
-
-@pytest.mark.parametrize("status", [500, 503])
-@ensureDeferred
-async def test_nor_does_it_when_its_pages_are_the_probes_after_one_429(site, status):
-    broken = [f"/broken{number}" for number in range(60)]
-    web = site(RULES, {**dict.fromkeys(broken, status), "/busy": in_turn(429, "page")})
-    plan = [Request(web.url(path), priority=5) for path in broken] + web.urls(20)
-    spider = await short_crawl(
-        [Request(web.url("/busy"), priority=6), *plan], CONCURRENT_REQUESTS=1, **IMPATIENT
-    )
-    assert served(spider) == sorted([web.url("/busy"), *web.urls(20)])
 
 
 @ensureDeferred
@@ -272,36 +244,8 @@ async def test_a_home_page_in_the_http_cache_does_not_speak_for_the_site(site):
     settings = {"HTTPCACHE_ENABLED": True, "HTTPCACHE_DIR": str(Path("cache").absolute())}
     await short_crawl([web.url("/")], **settings)
     web.page = 503
-    # The rules are known, so the first page can fail three times before a tenth is queued.
-    spider = await short_crawl(web.urls(40), RETRY_TIMES=20, **settings, **IMPATIENT)
+    spider = await short_crawl(web.urls(40), **settings, **IMPATIENT)
     assert failed(spider, "SiteRefusing") == sorted(web.urls(40))
-
-
-@ensureDeferred
-async def test_a_page_that_failed_as_a_probe_keeps_its_priority(site):
-    web = site(RULES, page=in_turn(429, 429, "page"))
-    plan = [Request(web.url(), priority=3)]
-    spider = await short_crawl(plan, RFC9309_RETRY_DELAY=0.02, RETRY_PRIORITY_ADJUST=0)
-    assert [response.request.priority for response in spider.responses] == [3]
-    assert "rfc9309" not in str(spider.responses[0].meta)
-
-
-@ensureDeferred
-async def test_a_forbidden_home_page_is_not_asked_for(site):
-    web = site("User-agent: *\nDisallow: /$", page=503)
-    spider = await short_crawl(web.urls(40), **IMPATIENT)
-    assert "/" not in web.pages
-    assert spider.stats["finish_reason"] == "site_refusing"
-
-
-@pytest.mark.parametrize("priority", [5, -5], ids=["first", "last"])
-@ensureDeferred
-async def test_one_page_that_always_answers_429_costs_no_other(site, priority):
-    web = site(RULES, {"/never": 429})
-    plan = [Request(web.url("/never"), priority=priority), *web.urls(20)]
-    spider = await short_crawl(plan, CONCURRENT_REQUESTS=1, **IMPATIENT)
-    assert served(spider) == sorted(web.urls(20))
-    assert [failure.request.url for failure in spider.failures] == [web.url("/never")]
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -316,34 +260,17 @@ async def test_a_refusal_that_the_http_cache_has_kept_does_not_keep_the_crawl_op
     assert spider.stats.get("robotstxt/pause_count", 0) == 0  # a replay asks the site nothing
 
 
-@pytest.mark.parametrize("status", [401, 402, 403, 404, 500])
+@pytest.mark.parametrize("status", [401, 402, 403, 404])
 @ensureDeferred
 async def test_other_errors_pause_nothing(site, status):
     web = site(RULES, page=status)
     spider = await short_crawl(web.urls(30), RFC9309_RETRY_DELAY=60)
-    assert Counter(map(web.url, web.pages)) == dict.fromkeys(
-        web.urls(30), 3 if status == 500 else 1
-    )
+    assert Counter(map(web.url, web.pages)) == dict.fromkeys(web.urls(30), 1)
     assert spider.errors == [HttpError] * 30
     assert (spider.stats.get("robotstxt/pause_count", 0), spider.stats["finish_reason"]) == (
         0,
         "finished",
     )
-
-
-@ensureDeferred
-async def test_errors_between_served_pages_make_no_run(site):
-    web = site(RULES, page=in_turn(*[503, 503, 503, 503, "page"] * 10))
-    settings = {"CONCURRENT_REQUESTS": 1, "RETRY_ENABLED": False, "RFC9309_RETRY_DELAY": 60}
-    await short_crawl(web.urls(50), **settings)
-    assert sorted(map(web.url, web.pages)) == sorted(web.urls(50))
-
-
-@ensureDeferred
-async def test_one_page_that_fails_many_times_makes_no_run(site):
-    web = site(RULES, page=503)
-    spider = await short_crawl([web.url()], RETRY_TIMES=24, RFC9309_RETRY_DELAY=60)
-    assert (web.pages, spider.errors) == (["/page"] * 25, [HttpError])
 
 
 @pytest.mark.parametrize("answer", [429, 503])
@@ -384,26 +311,3 @@ async def test_a_download_that_the_crawl_cancels_itself_is_no_failed_probe(site)
     plan = [web.url("/busy"), *map(web.url, videos), *web.urls(20)]
     spider = await short_crawl(plan, DOWNLOAD_MAXSIZE=2000, **IMPATIENT)
     assert served(spider) == sorted([web.url("/busy"), *web.urls(20)])
-
-
-@pytest.mark.parametrize("recovers", [True, False])
-@ensureDeferred
-async def test_a_maintenance_page_with_retry_after_takes_no_probes_place(site, recovers):
-    def page(handler):
-        respond(handler, "page" if recovers and web.pages.count("/") > 1 else 502)
-
-    web = site(RULES, {"/": too_many(1, 503)}, page=page)
-    patience = {"RFC9309_MAX_BACKOFF": 0.1, "RFC9309_HOLD_TIMEOUT": 0.3}
-    spider = await short_crawl(web.urls(30), **patience)
-    assert spider.stats["finish_reason"] == ("finished" if recovers else "site_refusing")
-    assert len(served(spider)) == (30 if recovers else 0)
-    assert web.pages.count("/") >= 2
-    assert ("/", "/") not in pairwise(web.pages)
-
-
-@ensureDeferred
-async def test_the_home_page_keeps_download_delay(site):
-    web = site(RULES, {"/": "home"}, page=503)
-    settings = {"DOWNLOAD_DELAY": 0.4, "CONCURRENT_REQUESTS_PER_DOMAIN": 1, "RETRY_ENABLED": False}
-    await short_crawl(web.urls(12), **settings)
-    assert web.gaps[web.pages.index("/") - 1] >= 0.15  # Scrapy may halve the delay

@@ -40,3 +40,11 @@ async def test_zero_or_a_past_date_gives_the_default_pause(site, status, value):
 @ensureDeferred
 async def test_a_repeated_header_counts(site, status):
     assert await pause_after(site, too_many([1, 1], status), default=0.01) >= 1
+
+
+@ensureDeferred
+async def test_a_unix_time_counts_until_that_time(site):
+    def answer(handler):
+        too_many(int(time.time()) + 2)(handler)
+
+    assert 1 <= await pause_after(site, answer, default=0.01) < 30

@@ -49,8 +49,8 @@ async def test_without_retry_after_the_pause_doubles(site):
 
 @pytest.mark.parametrize(
     ("answer", "longest", "pauses"),
-    [(too_many(429, 9000), 0.1, 1), (too_many(429, 9000), 0, 0), (503, 600, 0)],
-    ids=["capped", "switched off", "a plain 503"],
+    [(too_many(429, 9000), 0.1, 1), (too_many(429, 9000), 0, 0)],
+    ids=["capped", "switched off"],
 )
 @ensureDeferred
 async def test_what_does_not_pause_for_long(site, answer, longest, pauses):

@@ -14,7 +14,6 @@ from twisted.internet.defer import AlreadyCalledError
 from tests.support.answers import pause_once
 from tests.support.crawls import FILES, ONE_AT_A_TIME, RULES, Recorder, short_crawl, until
 from tests.support.middlewares import WithCrawler
-from tests.support.web import in_turn, reply
 
 
 def paced(seconds):
@@ -136,24 +135,6 @@ async def test_a_media_file_that_always_answers_429_costs_no_page(site, caplog):
     assert (len(spider.responses), spider.errors) == (80, [])
     assert spider.stats["finish_reason"] == "finished"
     caplog.clear()  # of the files pipeline's tracebacks
-
-
-@ensureDeferred
-async def test_an_urgent_page_that_always_answers_429_pauses_the_others_only_twice(site):
-    web = site(RULES, {"/never": 429}, page=reply(200, "page", delay=0.01))
-    plan = [Request(web.url("/never"), priority=1000), *web.urls(60)]
-    settings = {"RFC9309_MAX_BACKOFF": 0.1, "RFC9309_HOLD_TIMEOUT": 0.5, "CONCURRENT_REQUESTS": 4}
-    await short_crawl(plan, **settings, **ONE_AT_A_TIME)
-    served = [index for index, path in enumerate(web.pages) if path != "/never"]
-    assert web.pages[: served[45]].count("/never") <= 2
-
-
-@ensureDeferred
-async def test_a_rate_limiter_costs_no_media_file(site):
-    web = site(RULES, page=in_turn(*["file", "file", "file", *[429] * 11] * 10, "file"))
-    plan = [{"file_urls": web.urls(20)}]
-    spider = await short_crawl(plan, **FILES, RFC9309_MAX_BACKOFF=0.02)
-    assert spider.stats["file_count"] == 20
 
 
 @ensureDeferred

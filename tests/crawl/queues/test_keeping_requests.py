@@ -1,14 +1,17 @@
 """Whatever fails around a waiting request, it is sent once, recorded, or kept for a resume."""
 
 import resource
+import signal
+from pathlib import Path
 
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
+from scrapy.http import Response
 
 from scrapy_rfc9309 import RobotsUnreachable
 from tests.support.crawls import FILES, RULES, SHORT, Recorder, output_of, short_crawl, until
-from tests.support.web import wait_until
+from tests.support.web import reply, respond, wait_until
 
 # With this TTL, a crawl finds the copy of the one before it expired.
 OUTAGE = {"RFC9309_TTL": 0.001, "RFC9309_HOLD_TIMEOUT": 0.5, "RFC9309_RETRY_DELAY": 0.1}
@@ -94,3 +97,63 @@ def test_a_redis_user_without_the_time_command_loses_and_doubles_none(
     assert redis_server.client.keys("worker:requests*") == []
 
     assert "ERROR" not in run.log
+
+
+@ensureDeferred
+async def test_a_job_that_is_stopped_gently_gets_the_paced_files_of_its_pages(site):
+    shop, host = site(RULES), site(RULES + "Crawl-delay: 0.1", host="127.0.0.2")
+
+    class Shop(Recorder):
+        def parse(self, response):
+            yield {"file_urls": [response.url.replace(shop.origin, host.origin)]}
+
+    async def plan():
+        for url in shop.urls(40):
+            yield url
+        await until(lambda: len(host.pages) >= 2)
+        yield Request("data:,", lambda response: spiders[0].close_crawl())
+
+    def opened(spider):
+        spiders.append(spider)
+
+    spiders = []
+    await short_crawl(plan, Shop, {"spider_opened": opened}, JOBDIR="job", **FILES)
+    await short_crawl([], Shop, JOBDIR="job", **FILES)
+    assert len(list(Path("files/full").iterdir())) == 40
+    assert min(host.gaps) >= 0.1
+
+
+@pytest.mark.parametrize("has_cache", [False, True])
+@ensureDeferred
+async def test_pages_that_wait_at_the_wire_are_kept_at_a_close_whatever_a_middleware_says(
+    site, has_cache
+):
+    web = site(RULES, page=reply(429, headers={"Retry-After": 300}, delay=0.3))
+
+    class AnswersExceptions:
+        def process_exception(self, request, exception):
+            return Response(request.url, body=b"failed")
+
+    settings = {"JOBDIR": "job", "DOWNLOADER_MIDDLEWARES": {AnswersExceptions: 543}}
+    settings |= {"HTTPCACHE_ENABLED": has_cache, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    first = await short_crawl(web.urls(6), CLOSESPIDER_TIMEOUT=1, **settings)
+    assert (first.responses, first.skips, len(web.pages)) == ([], [], 1)
+
+    web.page = "page"
+    second = await short_crawl([], RFC9309_MAX_BACKOFF=0, **settings)
+    assert [response.body for response in second.responses] == [b"page"] * 6
+
+
+@pytest.mark.slow
+def test_a_job_with_more_waiting_origins_than_open_files_loses_no_page(site, worker):
+    proxy = site(lambda handler: respond(handler, 503 if "down" in handler.path else RULES))
+    down = [f"http://down{number}.example/" for number in range(320)]
+    healthy = [f"http://up{number % 20}.example/{number}" for number in range(200)]
+    settings = {"JOBDIR": "job", "WORKER_META": {"proxy": proxy.origin}, "open_files": 256}
+    run = worker([*down, *healthy], **settings)
+    wait_until(lambda: len(run.events("page")) == 200, SHORT)
+    run.process.send_signal(signal.SIGINT)
+    assert "Too many open files" not in run.finish().log
+
+    proxy.robots = RULES
+    assert len(worker(**settings).finish().events("page")) == 320

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request, signals
+from scrapy.pqueues import ScrapyPriorityQueue
 
-from tests.support.crawls import RULES, SHORT, Recorder, short_crawl, until
-from tests.support.schedulers import Frontier
+from tests.support.crawls import RULES, SHORT, Recorder, messages, short_crawl, until
+from tests.support.schedulers import EachUrlOnce, Frontier
 from tests.support.web import reply, wait_until
 
 PACED = RULES + "Crawl-delay: 0.1"
@@ -101,6 +102,33 @@ async def test_an_endless_lazy_start_is_held_back_and_goes_on(site, caplog, sett
 
     await short_crawl([], Endless, **settings)
     assert len(pulled) - len(web.pages) <= most
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"SCHEDULER": EachUrlOnce}, {"SCHEDULER_PRIORITY_QUEUE": ScrapyPriorityQueue}],
+    ids=["by default", "another scheduler", "another priority queue"],
+)
+@ensureDeferred
+async def test_a_handler_of_scheduler_empty_is_held_back_too(site, caplog, monkeypatch, settings):
+    monkeypatch.setattr("scrapy_rfc9309.crawl.queues.scheduler._MOST_QUEUED", 300)
+    web, taken = site(PACED), []
+
+    class Fed(Recorder):
+        def feed(self):
+            for _ in range(50):
+                taken.append(web.url(f"/{len(taken)}"))
+                self.crawler.engine.crawl(Request(taken[-1]))
+
+        async def start(self):
+            self.crawler.signals.connect(self.feed, signals.scheduler_empty)
+            yield Request("data:,")
+            await until(lambda: len(web.pages) >= 15)
+            self.close_crawl()
+
+    await short_crawl([], Fed, **settings)
+    assert 300 <= len(taken) <= 700
+    assert sum("RFC9309_MAX_HELD" in text for text in messages(caplog, "WARNING")) == 1
 
 
 @ensureDeferred

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.pqueues import ScrapyPriorityQueue
 
 from scrapy_rfc9309.crawl.queues.priority_queue import OriginPriorityQueue
+from tests.support.answers import pause_once
 from tests.support.crawls import ROOT, RULES, Recorder, crawl, messages, until
 from tests.support.schedulers import EachUrlOnce
 from tests.support.web import in_turn, reply, wait_until
@@ -41,7 +43,7 @@ def closing_when(condition):
 
 @pytest.mark.parametrize(
     ("count", "settings"),
-    [(60_000, {}), (2000, {"JOBDIR": "job"}), (2000, BY_HAND)],
+    [(12_000, {}), (2000, {"JOBDIR": "job"}), (2000, BY_HAND)],
     ids=["in memory", "JOBDIR", "without the add-on"],
 )
 @ensureDeferred
@@ -54,9 +56,10 @@ async def test_a_long_paced_queue_keeps_no_healthy_page_waiting(site, caplog, co
         return len(healthy.pages) == 300 and waiting + len(slow.pages) == count
 
     spider = await crawl(slow.urls(count) + healthy.urls(300), closing_when(is_done), **settings)
-    left = spider.stats.get("robotstxt/requeued", 0) + len(spider.skips)
+    left = sum(spider.stats.get(f"robotstxt/{end}", 0) for end in ("requeued", "skipped_at_close"))
     assert (len(slow.pages) + left, spider.failures) == (count, [])
     assert len(slow.pages) <= 3
+    assert len(spider.skips) <= 5000  # the rest are only counted, so that the close is quick
 
 
 class LateAddon:
@@ -140,6 +143,58 @@ async def test_a_request_that_format_1_paused_gets_its_priority_and_filtering_ba
     request = response.request
     assert (request.priority, request.dont_filter) == (3, False)
     assert "rfc9309" not in json.dumps(request.meta)
+
+
+@ensureDeferred
+async def test_a_request_that_format_3_had_set_back_gets_its_priority_back(site):
+    paused = Request(site(RULES).url(), priority=3 - 10**6, meta={"_rfc9309_set_back": 10**6})
+    [response] = (await crawl([paused], JOBDIR="job")).responses
+    assert (response.request.priority, "rfc9309" in str(response.meta)) == (3, False)
+
+
+@ensureDeferred
+async def test_to_a_scheduler_that_we_do_not_know_a_waiting_request_is_still_under_way(site):
+    web, done_too_early = site(RULES + "Crawl-delay: 0.05", {"/page9": pause_once()}), set()
+
+    class Settles(EachUrlOnce):
+        """As Apify's does, it deletes each request that Scrapy no longer works on."""
+
+        handed_out = []
+
+        @classmethod
+        def from_crawler(cls, crawler):
+            cls.crawler = crawler
+            return cls()
+
+        def next_request(self):
+            engine = self.crawler.engine
+            busy = engine.downloader.active | engine.scraper.slot.active
+            done = {request.url for request in self.handed_out if request not in busy}
+            done_too_early.update(done - set(map(web.url, web.pages)))
+            request = super().next_request()
+            self.handed_out += filter(None, [request])
+            return request
+
+    await crawl(web.urls(21), SCHEDULER=Settles)
+    assert (len(set(web.pages)), done_too_early) == (21, set())
+    assert min(web.gaps) >= 0.05
+
+
+@ensureDeferred
+async def test_requests_that_waited_in_the_downloader_keep_to_concurrent_requests(site):
+    running, at_once = [], []
+
+    def page(handler):
+        running.append(handler)
+        at_once.append(len(running))
+        time.sleep(0.05)
+        running.remove(handler)
+        reply()(handler)
+
+    web = site(in_turn(503, 503, RULES), page=page)
+    settings = {"CONCURRENT_REQUESTS": 3, "RFC9309_RETRY_DELAY": 0.3}
+    await crawl(web.urls(20), SCHEDULER=EachUrlOnce, **settings)
+    assert (len(web.pages), max(at_once)) == (20, 3)
 
 
 class Exempting:

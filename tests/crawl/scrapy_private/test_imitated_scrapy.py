@@ -1,4 +1,4 @@
-"""Changes of Scrapy 2.20 that no preview has, imitated as its release notes describe them."""
+"""Changes of Scrapy 2.20, imitated as its release notes describe them."""
 
 import warnings
 
@@ -10,6 +10,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider
 from scrapy.http import Headers
+from scrapy.pqueues import ScrapyPriorityQueue
 
 from scrapy_rfc9309 import RobotsDisallowed, UsageMiddleware, UsageRefused
 from tests.support.answers import behind_cookie, behind_login, challenge, too_many
@@ -225,5 +226,56 @@ async def test_a_lost_crawl_closes_as_an_error(site, monkeypatch, robots, page, 
 
     monkeypatch.setattr(CloseSpider, "__init__", init)
     impatient = {"RFC9309_RETRY_DELAY": 0.01, "RFC9309_HOLD_TIMEOUT": 0.1}
-    await short_crawl([site(robots, page=page).url()], **impatient)
+    await short_crawl(site(robots, page=page).urls(9), **impatient)
     assert (reason, True) in closes
+
+
+@pytest.fixture
+def queues_that_tell_of_changes(monkeypatch):
+    def state(queue):
+        return sorted({*queue.queues, *queue._start_queues})
+
+    def telling(method):
+        def call(queue, *arguments):
+            before = state(queue)
+            result = method(queue, *arguments)
+            queue.changed |= state(queue) != before
+            return result
+
+        return call
+
+    monkeypatch.setattr(ScrapyPriorityQueue, "state", state, raising=False)
+    monkeypatch.setattr(ScrapyPriorityQueue, "changed", False, raising=False)
+    for name in ("push", "pop"):
+        monkeypatch.setattr(ScrapyPriorityQueue, name, telling(getattr(ScrapyPriorityQueue, name)))
+
+
+@pytest.mark.usefixtures("queues_that_tell_of_changes")
+@ensureDeferred
+async def test_a_jobs_state_can_be_saved_whenever_it_has_changed(site):
+    paced, saved, next_priorities = site(RULES + "Crawl-delay: 60"), [], []
+
+    class Syncing(Scheduler):
+        """As with JOBDIR_SYNC_EVERY = 1."""
+
+        def enqueue_request(self, request):
+            is_queued = super().enqueue_request(request)
+            next_priorities.append(self.dqs.next_priority())
+            if self.dqs.changed:
+                self.dqs.changed = False
+                saved.append(self.dqs.state())
+            return is_queued
+
+    class Queueing(Recorder):
+        async def start(self):
+            yield Request(paced.url(), priority=2)
+            await until(lambda: self.responses)
+            yield Request(paced.url("/second"), priority=1)
+            await until(lambda: self.stats.get("robotstxt/waiting"))
+            yield Request(paced.url("/third"), priority=5)
+            self.close_crawl()
+
+    await short_crawl([], Queueing, SCHEDULER=Syncing, JOBDIR="job")
+    key = f"{paced.origin} quillbot"
+    assert saved == [{key: [-2]}, {key: [-1]}, {key: [-5, -1]}]
+    assert next_priorities == [-2, -1, None]  # the queue sleeps by then

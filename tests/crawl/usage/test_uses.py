@@ -180,7 +180,7 @@ async def test_the_tdmrep_file_keeps_to_the_pace_and_to_robots_txt(site, sqlite_
 
 @ensureDeferred
 async def test_a_malformed_header_says_nothing_and_is_counted(site):
-    web = site(RULES, {TDMREP: 404}, page=page(headers={"Content-Usage": "train-ai=n,,("}))
+    web = site(RULES, {TDMREP: 404}, page=page(headers={"Content-Usage": "train-ai=y,,("}))
     spider = await crawl([web.url("/linked")], Collector, **TRAINING)
     assert exported() == ["/linked"]
     assert spider.stats["robotstxt/usage/ignored/content_usage_header"] == 1
