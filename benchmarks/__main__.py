@@ -14,6 +14,7 @@ from benchmarks import (
     distant_redis,
     hostile,
     matcher,
+    rate_limits,
 )
 
 BENCHMARKS = {
@@ -26,12 +27,17 @@ BENCHMARKS = {
     "mix": partial(crawl_mix.run, redis=False),
     "mix-redis": partial(crawl_mix.run, redis=True),
     "distant-redis": distant_redis.run,
+    "rate-limits": rate_limits.run,
     "backlog": crawl_backlog.run,
     "fetched-file": crawl_options.run_fetched_file,
     "purpose": crawl_options.run_purpose,
     "signing": crawl_options.run_signing,
 }
-ONLY_BY_NAME = {"large": crawl.run_large, "check-corpus": check_corpus.run}
+ONLY_BY_NAME = {
+    "large": crawl.run_large,
+    "check-corpus": check_corpus.run,
+    "rate-limits-long": rate_limits.run_long,
+}
 
 
 def main() -> None:

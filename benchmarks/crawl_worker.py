@@ -145,6 +145,14 @@ class ManyHosts(Measured):
         return {"cpu_a_page": self.cpu_a_page}
 
 
+class Listed(Measured):
+    name = "listed"
+
+    async def start(self):
+        for url in self.urls:
+            yield Request(url)
+
+
 class Mix(Measured):
     """Queues `urls`, and notes when the last of those in `healthy` has come."""
 
@@ -195,7 +203,7 @@ class Backlog(Measured):
 
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
-    spiders = {cls.name: cls for cls in (Steady, Parsing, Watched, ManyHosts, Mix, Backlog)}
+    spiders = {cls.name: cls for cls in (Steady, Parsing, Watched, ManyHosts, Listed, Mix, Backlog)}
     settings = job.pop("settings")
     if proxy := job.pop("proxy", None):
         Proxy.address, settings["DOWNLOADER_MIDDLEWARES"] = proxy, {Proxy: 1}

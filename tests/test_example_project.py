@@ -16,11 +16,13 @@ def run(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_demo_prints_each_skip_with_its_line_and_writes_a_report(run, tmp_path):
     output = re.sub(r"http://127\.0\.0\.1:\d+", "", run("demo.crawl"))
-    before, _, refusing = output.partition("answers 429")
-    assert sorted(re.findall(r"(?m)^skipped  (/\d)  .*429", refusing)) == ["/1", "/2", "/3", "/4"]
-    assert 6 <= int(re.search(r"It refused (\d+) requests", refusing)[1]) <= 8
+    before, _, limited = output.partition("answers 429")
+    assert int(re.search(r"It served (\d+) requests", limited)[1]) >= 60
+    assert "slows down to what it accepts" in limited
+    assert not re.findall(r"(?m)^skipped ", limited)
     assert sorted(re.findall(r"(?m)^skipped  (.*)", before)) == [
         "/  /robots.txt is unreachable (HTTP 503)",
         "/art/sunrise  The site refuses this use of /art/sunrise: "
@@ -40,6 +42,7 @@ def test_the_demo_prints_each_skip_with_its_line_and_writes_a_report(run, tmp_pa
     assert "Disallow: /private/" in (tmp_path / "project" / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("redis_server")  # for its skip
 def test_the_fleet_fetches_once_and_keeps_the_delay(run):
     output = run("demo.fleet")

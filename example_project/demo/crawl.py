@@ -1,11 +1,10 @@
-"""`make demo`: a dry run, a real crawl, a purpose and a refusing site; `why` and the report."""
+"""`make demo`: a dry run, a real crawl, a purpose and a rate limit; `why` and the report."""
 
 import json
 import re
 import subprocess
 import sys
 import time
-from itertools import pairwise
 from pathlib import Path
 
 from demo.web import Site
@@ -55,7 +54,7 @@ def explain(*arguments, status=0):
     run(title, "scrapy_rfc9309.explain", *arguments, statuses=[status])
 
 
-def crawl(title, spider, site, *options, statuses=(0,), **settings):
+def crawl(title, spider, site, *options, **settings):
     settings = {"RFC9309_STORE": STORE, "AUTOTHROTTLE_ENABLED": False, **settings}
     for name, value in settings.items():
         options += ("-s", f"{name}={value}")
@@ -69,7 +68,6 @@ def crawl(title, spider, site, *options, statuses=(0,), **settings):
         "--logfile",
         LOG_FILE,
         *options,
-        statuses=statuses,
     )
 
 
@@ -104,19 +102,13 @@ def crawl_with_a_purpose():
     print(*(f"kept     {url}" for url in kept), sep="\n")
 
 
-def crawl_a_refusing_site():
-    busy = Site(404, ["/1", "/2", "/3", "/4"], refusal=429)
-    crawl(
-        "A site that answers 429 after one page (its first pause is 0.02 s here, 5 s by default)",
-        *("links", busy),
-        statuses=(0, 1),  # from Scrapy 2.20 on, a crawl that is lost exits with 1
-        CONCURRENT_REQUESTS=1,
-        RFC9309_RETRY_DELAY=0.02,
-        RFC9309_HOLD_TIMEOUT=0.5,
-    )
-    times = [at for at, _ in busy.received[2:]]
-    gaps = ", ".join(f"{later - earlier:.2f}" for earlier, later in pairwise(times))
-    print(f"It refused {len(times)} requests. The seconds between them were {gaps}.")
+def crawl_a_rate_limited_site():
+    busy = Site(404, [f"/{number}" for number in range(1, 60)], rate=10)
+    crawl("A site of 60 pages that serves 10 a second, and answers 429 to any more", "links", busy)
+    served = len(busy.received) - 1 - busy.refused
+    seconds = busy.received[-1][0] - busy.received[0][0]
+    print(f"It served {served} requests in {seconds:.1f} s, and refused {busy.refused}.")
+    print(*re.findall(r"WARNING: .* too fast.*", Path(LOG_FILE).read_text()))
 
 
 def main():
@@ -147,7 +139,7 @@ def main():
     crawl(title, "links", shop, RFC9309_HOLD_TIMEOUT=3)
     show_received(sites)
     crawl_with_a_purpose()
-    crawl_a_refusing_site()
+    crawl_a_rate_limited_site()
 
     explain("why", f"{shop.origin}/private/orders", status=1)  # 1: it was skipped
     explain("report", "--html", "report.html")

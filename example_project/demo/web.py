@@ -8,17 +8,26 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Site(ThreadingHTTPServer):
     """`robots` is the file's text, or a status. Every page links to `links`.
 
-    `tags` has the meta tags of some pages, by path. With `refusal`, a status, it serves no page
-    but the first.
+    `tags` has the meta tags of some pages, by path. With `rate`, it serves so many pages a second,
+    and answers 429 to any more.
     """
 
-    def __init__(self, robots, links, tags=None, refusal=None):
+    def __init__(self, robots, links, tags=None, rate=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.robots, self.links, self.tags = robots, links, tags or {}
-        self.refusal = refusal
+        self.rate, self.served_at, self.refused = rate, 0.0, 0
+        self.lock = threading.Lock()
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.received = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def is_asked_too_fast(self):
+        with self.lock:
+            if self.rate and time.monotonic() < self.served_at + 1 / self.rate:
+                self.refused += 1
+                return True
+            self.served_at = time.monotonic()
+            return False
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,8 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         site.received.append((time.monotonic(), self.path))
         if self.path.startswith("/.well-known/"):
             self.answer(404, "text/plain", "")
-        elif site.refusal and len(site.received) > 2:  # robots.txt and one page
-            self.answer(site.refusal, "text/plain", "")
+        elif self.path != "/robots.txt" and site.is_asked_too_fast():
+            self.answer(429, "text/plain", "")
         elif self.path != "/robots.txt":
             links = "".join(f'<a href="{link}">{link}</a>' for link in site.links)
             self.answer(200, "text/html", site.tags.get(self.path, "") + links)
