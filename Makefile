@@ -12,7 +12,7 @@ VERIFIER := $(if $(shell command -v npm),$(VENV)/has-verifier)
 
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo crawl fleet test lint bench fuzz simulate
+.PHONY: demo crawl fleet test test-all lint bench fuzz simulate
 
 demo: $(VENV)/has-demo
 	@cd example_project && "$(BIN)/python" -m demo.crawl
@@ -24,6 +24,9 @@ fleet: $(VENV)/has-demo
 	@cd example_project && "$(BIN)/python" -m demo.fleet
 
 test: $(VENV)/has-test $(PLUGINS) $(VERIFIER)
+	"$(BIN)/python" -m pytest -n 4 -m "not slow" $(ARGS)
+
+test-all: $(VENV)/has-test $(PLUGINS) $(VERIFIER)
 	"$(BIN)/python" -m pytest -n 3 $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-lint

@@ -193,11 +193,8 @@ class Session:
                 self.driver.loader.abandon()
             return
         direct = self.waiting_room.count_direct
-        files = (
-            self.waiting_room.waiting(only_direct=True)
-            if direct and not self.config.dry_run
-            else ()
-        )
+        do_files_wait = direct and not self.config.dry_run
+        files = self.waiting_room.waiting(only_direct=True) if do_files_wait else ()
         self.memory_shares.tick({waiting.wait.reason for waiting in files})
         if self.scheduler:
             self.scheduler.tick()
@@ -226,14 +223,8 @@ class Session:
         await self.driver.loader.close()
         if (forbidden := self._endings.close_reason.forbidden_start) is not None:
             self.notices.start_is_forbidden(forbidden)
-        for part in (
-            self.driver,
-            self.outcomes,
-            self.dry_run,
-            self.skips,
-            self.notices,
-            self.fetched,
-        ):
+        parts = self.driver, self.outcomes, self.dry_run, self.skips, self.notices, self.fetched
+        for part in parts:
             if part:
                 with own_faults():
                     part.close()

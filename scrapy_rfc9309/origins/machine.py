@@ -25,9 +25,9 @@ from scrapy_rfc9309.origins.holding import Activity, HoldPolicy
 from scrapy_rfc9309.origins.messages import Action, Deny, Event, Go, Status, Wait, Wake
 from scrapy_rfc9309.origins.pacing import Lease, Release, Turn
 from scrapy_rfc9309.origins.pages import Pages, State
-from scrapy_rfc9309.origins.pause import Reply
 from scrapy_rfc9309.origins.policy import MAX_RETRY_DELAY, Policy
 from scrapy_rfc9309.origins.record import HOUR
+from scrapy_rfc9309.origins.reply import Reply
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import NO_RULES, Case, Snapshot
 from scrapy_rfc9309.origins.throttle import Backoff

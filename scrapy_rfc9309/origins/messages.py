@@ -4,8 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 from scrapy_rfc9309.origins.decision import Cause, Decision
 from scrapy_rfc9309.origins.files import File, GetFile
-from scrapy_rfc9309.origins.pause import Pause, Reply
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import Record
+from scrapy_rfc9309.origins.reply import Reply
 from scrapy_rfc9309.origins.sites import SiteRule
 from scrapy_rfc9309.origins.snapshot import Case, Snapshot
 from scrapy_rfc9309.origins.ticket import Ticket

@@ -13,8 +13,9 @@ from enum import Enum, auto
 
 from scrapy_rfc9309.origins import messages as m
 from scrapy_rfc9309.origins.messages import Action, Wake
-from scrapy_rfc9309.origins.pause import SERVED, Pause, Reply
+from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import HOUR
+from scrapy_rfc9309.origins.reply import SERVED, Reply
 from scrapy_rfc9309.origins.throttle import Backoff, Throttle
 from scrapy_rfc9309.origins.ticket import Ticket
 

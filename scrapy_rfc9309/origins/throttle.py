@@ -12,7 +12,7 @@ from copy import copy
 from dataclasses import dataclass
 
 from scrapy_rfc9309.origins.gap import Gap
-from scrapy_rfc9309.origins.pause import SERVED, Reply
+from scrapy_rfc9309.origins.reply import SERVED, Reply
 from scrapy_rfc9309.origins.ticket import Ticket
 
 _FIRST_PAUSE = 0.25

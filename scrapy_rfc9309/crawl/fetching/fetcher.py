@@ -13,8 +13,8 @@ from scrapy_rfc9309.crawl.fetching.responses import result_of
 from scrapy_rfc9309.crawl.scrapy_private.downloads import Abandoned
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
-from scrapy_rfc9309.origins.pause import NO_REPLY, Reply
 from scrapy_rfc9309.origins.record import MIN_MAX_AGE, Fetch, Record, as_it_counts, record_after
+from scrapy_rfc9309.origins.reply import NO_REPLY, Reply
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.robots import RobotsTxt
 from scrapy_rfc9309.usage.tdmrep import TDMREP_PATH

@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from scrapy.http import Headers, Response
 from w3lib.url import safe_url_string
 
-from scrapy_rfc9309.origins.pause import SERVED, Reply
+from scrapy_rfc9309.origins.reply import SERVED, Reply
 from scrapy_rfc9309.origins.urls import origin_of, without_credentials
 from scrapy_rfc9309.robots import outcome_of
 

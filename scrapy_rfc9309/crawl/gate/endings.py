@@ -24,7 +24,7 @@ from scrapy_rfc9309.crawl.scrapy_private.components import (
 from scrapy_rfc9309.crawl.scrapy_private.engine import Download, Middlewares
 from scrapy_rfc9309.origins.close_reason import CloseReason
 from scrapy_rfc9309.origins.messages import Deny, Left, Recovered, Wait
-from scrapy_rfc9309.origins.pause import SERVED
+from scrapy_rfc9309.origins.reply import SERVED
 from scrapy_rfc9309.origins.ticket import Stage
 
 Outcome = Response | Request | Exception | None  # None if the download was cancelled

@@ -130,7 +130,7 @@ class RobotsTxtMiddleware:
             return
         landing = session.tickets.new(landed, ticket.kind, Stage.LANDED)
         landing.outer, landing.has_met_middlewares, landing.can_keep = ticket, True, False
-        if session.tickets.address(landing).origin is session.driver.nowhere:
+        if not session.tickets.address(landing).has_origin:
             return
         ticket.landing = landing
         status = session.driver.status(landing.origin, landing)

@@ -12,7 +12,7 @@ from scrapy.utils.misc import load_object
 from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl
 from scrapy_rfc9309.crawl.scrapy_private.components import keep_out_of_http_cache
-from scrapy_rfc9309.origins.pause import NO_REPLY, SERVED, Reply
+from scrapy_rfc9309.origins.reply import NO_REPLY, SERVED, Reply
 from scrapy_rfc9309.origins.ticket import Ticket
 
 # When the request last failed, and whether a try has used up a retry. A retry is a new request,

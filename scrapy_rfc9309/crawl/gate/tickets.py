@@ -34,6 +34,11 @@ class RequestTicket(Ticket):
     stopped_by: Deny | Wait | None = None  # a Wait if it could not stay any longer
     has_returned: bool = False  # to the scheduler, so the middlewares before ours see it again
 
+    @property
+    def has_origin(self) -> bool:
+        """False if no rule applies to the request, as for a `data:` URL."""
+        return bool(self.origin.name)
+
 
 # The ticket whose middlewares are running. A download that they start inherits it.
 current_ticket: ContextVar[RequestTicket | None] = ContextVar("rfc9309_ticket", default=None)

@@ -18,7 +18,7 @@ from scrapy_rfc9309.crawl.recording.fetched import Fetched
 from scrapy_rfc9309.crawl.scrapy_private.engine import Download
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.messages import Answered, Go, Left, Wait
-from scrapy_rfc9309.origins.pause import Reply
+from scrapy_rfc9309.origins.reply import Reply
 from scrapy_rfc9309.origins.ticket import Stage
 
 
@@ -47,7 +47,7 @@ class Wire:
         """After the last middleware. The request waits here, where it takes no download slot."""
         if request.url != ticket.url:  # a middleware has changed it in place
             self._tickets.address(ticket)
-        if ticket.is_exempt and ticket.origin is self._driver.nowhere:
+        if not ticket.has_origin:
             return await to_slot(request)
         self._retries.read_earlier_tries(ticket)
         while True:

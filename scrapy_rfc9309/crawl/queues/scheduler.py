@@ -5,9 +5,7 @@ had left it are set aside. With another priority queue, or scrapy-redis, each re
 wait is. Those of a scheduler that we do not know wait in the downloader instead.
 """
 
-import logging
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -24,6 +22,7 @@ from scrapy_rfc9309.crawl.gate.driver import Driver
 from scrapy_rfc9309.crawl.gate.tickets import Tickets, current_ticket
 from scrapy_rfc9309.crawl.gate.waiting_room import WaitingRoom
 from scrapy_rfc9309.crawl.queues import origin_queues
+from scrapy_rfc9309.crawl.queues.leftovers import hand_back, record_as_closed
 from scrapy_rfc9309.crawl.queues.origin_queues import MemoryQueues, Queues, Waiting
 from scrapy_rfc9309.crawl.queues.redis_queues import RedisQueues
 from scrapy_rfc9309.crawl.queues.user_scheduler import UserScheduler
@@ -33,9 +32,6 @@ from scrapy_rfc9309.crawl.recording.skips import Skips
 from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.messages import Go, Wait
-from scrapy_rfc9309.origins.urls import origin_of
-
-logger = logging.getLogger("scrapy_rfc9309")
 
 _START_URLS_INTERVAL = 0.2
 # A start URL is gone from its list in Redis, so without a persistent queue a kill loses it.
@@ -43,8 +39,6 @@ _START_URLS_AHEAD = 200
 # While so many requests are queued and none can go, the engine counts as busy. A lazy `start()`,
 # or whatever else feeds the crawl when it has room, then stops.
 _MOST_QUEUED = 10_000
-# At a close. Beyond these, a count for each origin is recorded, so that Ctrl-C stays quick.
-_MOST_RECORDED = 5000
 _COUNT_WAITING, _TOTAL = attrgetter("count_waiting"), attrgetter("total")
 
 
@@ -61,20 +55,20 @@ class WaitingScheduler(BaseScheduler):
         notices: Notices,
         skips: Skips,
     ) -> None:
-        self._users = users = UserScheduler(engine.scheduler, engine.crawler)
+        self._inner = inner = UserScheduler(engine.scheduler, engine.crawler)
         self._engine, self._driver, self._waiting_room = engine, driver, waiting_room
         self._notices, self._skips, self._is_dry_run = notices, skips, config.dry_run
-        self._agents, notices.can_resume = Agents(engine.crawler), users.can_resume
-        self._tickets, tickets.can_keep = tickets, users.can_resume
-        self.is_known, self.can_resume = users.is_known, users.can_resume
+        self._agents, notices.can_resume = Agents(engine.crawler), inner.can_resume
+        self._tickets, tickets.can_keep = tickets, inner.can_resume
+        self.is_known, self.can_resume = inner.is_known, inner.can_resume
         self._memory = MemoryQueues(self._agents)
-        self._redis = RedisQueues(users.scheduler, self._agents) if users.is_redis else None
+        self._redis = RedisQueues(inner.scheduler, self._agents) if inner.is_redis else None
         self._aside: list[Queues] = [self._memory, *filter(None, [self._redis])]
-        self._all = [*self._aside, *users.priority_queues]
+        self._all = [*self._aside, *inner.priority_queues]
         for one in self._all:
             one.attach(engine, driver, tickets)
-        self._most_aside = users.look_ahead
-        if config.max_held is not None and not (users.priority_queues or config.dry_run):
+        self._most_aside = inner.look_ahead
+        if config.max_held is not None and not (inner.priority_queues or config.dry_run):
             self._most_aside = max(config.max_held, 1)
         self._most_queued = _MOST_QUEUED if config.max_held is None else max(config.max_held, 1)
         self._next: Request | None = None  # taken out early, to tell whether any can go
@@ -82,26 +76,26 @@ class WaitingScheduler(BaseScheduler):
         needs = "redis_key", "schedule_next_requests"
         self._has_redis_spider = all(hasattr(engine.crawler.spider, name) for name in needs)
         self._start_urls_at, self.left_at_close = 0.0, 0
-        self.shared_queue: str = users.scheduler.queue.key if users.is_redis else ""
+        self.shared_queue: str = inner.scheduler.queue.key if inner.is_redis else ""
         if self._redis:
-            if users.scheduler.flush_on_start:
+            if inner.scheduler.flush_on_start:
                 self._redis.clear()
             self._redis.sync()
 
     def __getattr__(self, name: str) -> Any:
         """Code that reaches for the user's scheduler through the engine still finds it."""
-        return getattr(vars(self)["_users"].scheduler, name)
+        return getattr(vars(self)["_inner"].scheduler, name)
 
     def __len__(self) -> int:
         in_redis = self._redis.total if self._redis else 0
         outside = self._memory.total + (self._next is not None)
-        return len(self._users.scheduler) + outside + in_redis
+        return len(self._inner.scheduler) + outside + in_redis
 
     def __bool__(self) -> bool:
         return True
 
     def enqueue_request(self, request: Request) -> bool:
-        return self.takes_back(request) or self._users.enqueue_request(request)
+        return self.takes_back(request) or self._inner.enqueue_request(request)
 
     def next_request(self) -> Request | None:
         # The engine may have been woken from within a download, whose context it then inherits.
@@ -127,7 +121,7 @@ class WaitingScheduler(BaseScheduler):
         if over >= 0 and over >= sum(one.count_kept for one in self._all):
             return True
         # With the last slot kept for an origin that waits, the downloader never seems full.
-        if not self._users.priority_queues and self._driver.keeps_last_slot:
+        if not self._inner.priority_queues and self._driver.keeps_last_slot:
             return True
         return not self._has_room()
 
@@ -156,12 +150,12 @@ class WaitingScheduler(BaseScheduler):
 
     def _pop_new(self) -> Request | None:
         for _ in range(origin_queues.PORTION):
-            is_for_aside = not self._users.priority_queues and self._driver.keeps_last_slot
+            is_for_aside = not self._inner.priority_queues and self._driver.keeps_last_slot
             if is_for_aside and self.count_waiting():
                 return None
-            if not self._has_room() or (request := self._users.next_request()) is None:
+            if not self._has_room() or (request := self._inner.next_request()) is None:
                 return None
-            if self._users.priority_queues or not (self.is_known and self._has_to_wait(request)):
+            if self._inner.priority_queues or not (self.is_known and self._has_to_wait(request)):
                 return request
             self._set_aside(request)
         self._engine.wake()
@@ -200,10 +194,10 @@ class WaitingScheduler(BaseScheduler):
         Its `spider_idle` is left alone, since users make that close the crawl.
         """
         spider: Any = self._engine.crawler.spider
-        waiting, users = self.count_waiting(), self._users
+        waiting, inner = self.count_waiting(), self._inner
         if time.monotonic() < self._start_urls_at or not (waiting or self._waiting_room):
             return
-        if waiting >= _START_URLS_AHEAD and not (users.is_redis and users.can_resume):
+        if waiting >= _START_URLS_AHEAD and not (inner.is_redis and inner.can_resume):
             self._notices.backing_off(_START_URLS_AHEAD, of_start_urls=True)
         elif self._has_room():
             self._start_urls_at, before = time.monotonic() + _START_URLS_INTERVAL, len(self)
@@ -215,9 +209,9 @@ class WaitingScheduler(BaseScheduler):
     def has_pending_requests(self) -> bool:
         if self._next is not None or any(one.is_pending for one in self._aside):
             return True
-        users = self._users
-        if users.scheduler.has_pending_requests():
-            own = users.priority_queues
+        inner = self._inner
+        if inner.scheduler.has_pending_requests():
+            own = inner.priority_queues
             is_all_kept = any(map(len, own)) and not any(one.is_pending for one in own)
             return not is_all_kept and self._has_room()
         if self._redis:
@@ -252,50 +246,27 @@ class WaitingScheduler(BaseScheduler):
             self.left_at_close = len(self)
         with own_faults():
             self._put_away()
-        scheduler = self._users.scheduler
+        scheduler = self._inner.scheduler
         return scheduler.close(reason) if hasattr(scheduler, "close") else None
 
     def _put_away(self) -> None:
         """Each request that waits is left where a resume finds it, or else is recorded."""
-        users, stats = self._users, self._engine.stats
+        inner, stats = self._inner, self._engine.stats
         waiting: list[Iterable[Request]] = []
-        for own in users.priority_queues:
+        for own in inner.priority_queues:
             own.detach()
-            if own is users.disk and users.can_resume:
+            if own is inner.disk and inner.can_resume:
                 stats.inc_value("robotstxt/requeued", own.count_waiting)
             else:
                 drained = own.drain(list(own.waiting))
                 # A subclass gets them back into that same queue, as it may save them.
-                waiting.append(drained if users.is_plain else list(drained))
+                waiting.append(drained if inner.is_plain else list(drained))
         waiting += [[self._next] if self._next else [], self._memory.drain()]
         # A dry run leaves nothing in our queues, so that the next crawl can do without us.
-        if self._redis and (self._is_dry_run or not users.can_resume):
+        if self._redis and (self._is_dry_run or not inner.can_resume):
             self._redis.sync()
             waiting.append(self._redis.drain())
-        is_working, lost = True, []
-        for request in chain(*waiting):
-            try:
-                is_taken = is_working and users.take_back(request)
-            except Exception as error:
-                logger.error("Cannot hand waiting requests back to the scheduler: %r", error)
-                is_taken = is_working = False
-            if is_taken:
-                stats.inc_value("robotstxt/requeued")
-            if not (is_taken and users.can_resume):  # an unknown scheduler may forget it
-                lost.append(request)
+        lost = hand_back(chain(*waiting), inner, stats)
         # Without us, a dry run's requests would have ended in the scheduler's own queue.
         if not self._is_dry_run:
-            self._record(lost)
-
-    def _record(self, requests: list[Request]) -> None:
-        for request in requests[:_MOST_RECORDED]:
-            ticket = self._tickets.in_queue(request, has_met_middlewares=True)
-            if ticket and ticket.origin is not self._driver.nowhere:
-                self._skips.add(request, ticket.origin.case(ticket).decide(), "closed")
-        unlisted: Counter[str | None] = Counter()
-        for request in requests[_MOST_RECORDED:]:
-            with suppress(ValueError):
-                unlisted[origin_of(request.url)] += 1
-        for origin, count in unlisted.items():
-            if origin:
-                self._skips.add_unlisted(origin, count)
+            record_as_closed(lost, self._tickets, self._skips)
