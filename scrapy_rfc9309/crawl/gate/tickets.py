@@ -18,6 +18,7 @@ from scrapy_rfc9309.crawl.scrapy_private.engine import FETCH_KEY, Engine
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import Deny, Released, Wait
+from scrapy_rfc9309.origins.reply import Reply
 from scrapy_rfc9309.origins.ticket import Kind, Stage, Ticket
 from scrapy_rfc9309.origins.urls import origin_of
 from scrapy_rfc9309.robots import product_token
@@ -31,6 +32,7 @@ class RequestTicket(Ticket):
     origin: Origin = field(kw_only=True)
     outer: "RequestTicket | None" = None  # the request for which a middleware has made this one
     landing: "RequestTicket | None" = None  # where a browser was redirected to
+    reply: Reply | None = None  # what the site answered, before any middleware saw it
     stopped_by: Deny | Wait | None = None  # a Wait if it could not stay any longer
     has_returned: bool = False  # to the scheduler, so the middlewares before ours see it again
 

@@ -109,6 +109,7 @@ class Wire:
 
     def _answered(self, ticket: RequestTicket, reply: Reply | None) -> None:
         """Here and no later, as the slot sends its next request before any middleware runs."""
+        ticket.reply = reply
         if ticket.stage is Stage.SENDING:
             ticket.stage = Stage.ANSWERED
         with own_faults():
