@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from scrapy_rfc9309.origins.close_reason import REFUSING, UNREACHABLE
 from scrapy_rfc9309.origins.wording import duration, printable
 
 ORIGINS_KEPT = 50  # in each of a run's lists
@@ -24,6 +25,18 @@ _LOSSES = {
     "newly_forbidden": "skipped that the site's earlier rules allowed",
 }
 _LINES_OF_A_LOSS = 5
+# Any other close reason says that the crawl was cut short, even if nothing was left queued.
+_ORDERLY_ENDS = (
+    "finished",
+    # It ran out of work, and what it lost is counted.
+    UNREACHABLE,
+    REFUSING,
+    "robotstxt_denied",
+    # It reached a size that the user chose.
+    "closespider_itemcount",
+    "closespider_pagecount",
+    "closespider_timeout",
+)
 
 State = Literal["running", "ended", "killed"]
 
@@ -74,7 +87,7 @@ class WorkerRun:
     at: float  # the last update, or the end
     close_reason: str | None = None
     requests: int = 0
-    # Pages and files that came with a usable answer. Format 3 did not count them.
+    # The spider's pages that came with a usable answer. Format 3 did not count them.
     pages: int | None = None
     origins: dict[str, int] = field(default_factory=dict)  # the busiest, with their pages
     failed: int = 0  # its `failed` records, which include the 401s and 403s that are no loss
@@ -83,6 +96,8 @@ class WorkerRun:
     # By the cause of the loss. This and `losses` cover the earlier parts of a resumed job too.
     missed: dict[str, int] = field(default_factory=dict)
     losses: tuple[Loss, ...] = ()  # the largest
+    files: int = 0  # the media files that came, in the earlier parts too
+    files_missed: int = 0  # how many of `missed` are media files
     waiting_own: int = 0
     waiting_shared: int = 0
     waiting: tuple[Waiting, ...] = ()  # the longest queues
@@ -97,6 +112,12 @@ class WorkerRun:
     @property
     def worker(self) -> str:
         return f"{self.host}:{self.pid}"
+
+    @property
+    def left_work(self) -> bool:
+        """Whether it closed before the crawl's end."""
+        is_stopped_worker = self.queue and self.close_reason == "shutdown"  # as a fleet is ended
+        return bool(self.left) or not (self.close_reason in _ORDERLY_ENDS or is_stopped_worker)
 
     def state(self, now: float) -> State:
         if self.close_reason is not None:
@@ -170,6 +191,14 @@ class Run:
         return self.pages + sum(sum(worker.earlier_parts.values()) for worker in self.workers)
 
     @property
+    def files(self) -> int:
+        return sum(worker.files for worker in self.workers)
+
+    @property
+    def files_missed(self) -> int:
+        return sum(worker.files_missed for worker in self.workers)
+
+    @property
     def requests(self) -> int:
         return sum(worker.requests for worker in self.workers)
 
@@ -213,17 +242,13 @@ class Run:
 
     @property
     def closed_early(self) -> list[WorkerRun]:
-        """Those that left requests behind. Of a shared queue, only the last to leave can."""
+        """Those that left work undone. Of a shared queue, only the last to leave can."""
         last_on = {worker.queue: worker for worker in sorted(self.workers, key=lambda w: w.at)}
         return [
             worker
             for worker in self.those("ended")
-            if (
-                worker.left and last_on[worker.queue] is worker and self.state != "running"
-                if worker.queue
-                # An interrupted `start()` may have had more to give.
-                else worker.left or worker.close_reason == "shutdown"
-            )
+            if worker.left_work
+            and (not worker.queue or (last_on[worker.queue] is worker and self.state != "running"))
         ]
 
     @property
@@ -318,7 +343,7 @@ def stop_faults(run: Run) -> list[str]:
         for one in run.those("killed")
     ]
     early = [
-        f"Closed as {one.close_reason}"
+        f"Closed as {printable(one.close_reason or '')}"
         + (f" with {one.left:,} request{'s' * (one.left > 1)} still queued" if one.left else "")
         for one in run.closed_early
     ]

@@ -5,12 +5,14 @@ import os
 import time
 from ipaddress import ip_address
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
+from scrapy_rfc9309.crawl.recording.asked import is_rewritten, page_of
 from scrapy_rfc9309.crawl.scrapy_private.engine import Download
 from scrapy_rfc9309.crawl.settings import KEY_EXPECTED, Config
 from scrapy_rfc9309.origins.record import DAY
@@ -21,8 +23,6 @@ logger = logging.getLogger("scrapy_rfc9309")
 
 _HEADERS = (b"Signature-Agent", b"Signature-Input", b"Signature")
 _SHORTEST_LIFE = 60
-# The URL before later middlewares had their say. In the meta, as they make new requests.
-_WANTED_KEY = "_rfc9309_wanted"
 
 
 class Signer:
@@ -32,6 +32,7 @@ class Signer:
         self._is_zyte_default = crawler.settings.getbool("ZYTE_API_TRANSPARENT_MODE")
         self._services: set[str] = set()  # the origins of fetch services
         self._reasons_told: set[str] = set()
+        self._unsent: WeakSet[Request] = WeakSet()  # past our middleware, and not at the handler
 
     @classmethod
     def from_config(cls, config: Config, crawler: Crawler) -> "Signer | None":
@@ -51,15 +52,14 @@ class Signer:
 
     def note_request(self, request: Request) -> None:
         """From our middleware, which sees a request again if a later one has rewritten it."""
-        meta, url = request.meta, request.url
-        wanted, meta[_WANTED_KEY] = meta.get(_WANTED_KEY, url), url
-        is_rewritten = wanted != url and wanted not in meta.get("redirect_urls", ())
-        if is_rewritten and _asks_for(request, wanted) and (origin := _origin_asked(request)):
+        self._unsent.add(request)
+        is_for_service = is_rewritten(request) and _asks_for(request, page_of(request).url)
+        if is_for_service and (origin := _origin_asked(request)):
             self._services.add(origin)
 
     def note_end(self, request: Request, response: Response | None) -> None:
         """From our middleware, when a download has ended in a response or an exception."""
-        if request.meta.pop(_WANTED_KEY, None) is None or response is None:
+        if request not in self._unsent or response is None:
             return
         if "cached" not in response.flags and (origin := _origin_asked(request)):
             self._note_unsigned(origin, "a middleware answered them without Scrapy's downloader")
@@ -68,7 +68,7 @@ class Signer:
         """The request is signed only for the download, so no redirect, retry or cache sees that."""
         if self._has_our_signature(request):
             _unsign(request)  # it was copied from a request in mid-download
-        request.meta.pop(_WANTED_KEY, None)
+        self._unsent.discard(request)
         origin = _origin_asked(request)
         if origin is None:
             return await download(request)

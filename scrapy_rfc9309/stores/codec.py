@@ -116,7 +116,7 @@ RUN = _Shape(
     WorkerRun,
     "id spider crawler host pid pid_space queue dry_run started at close_reason requests items"
     " skips missed waiting_own waiting_shared left superseded rates pages failed origins"
-    " earlier_parts follows_kill",
+    " earlier_parts follows_kill files files_missed",
     losses=_Shape(Loss, "origin cause count detail"),
     waiting=_Shape(Waiting, "origin reason own shared until gap"),
 )

@@ -40,7 +40,11 @@ def test_a_fleet_adds_up_and_its_shared_queue_counts_once(cli, store_url):
     ("run", "fault"),
     [
         ({"skips": {"disallowed": 5, "blocked": 1}}, None),
-        ({"reason": "no more pages"}, None),
+        ({"reason": "banned"}, "Closed as banned"),
+        ({"reason": "start_error"}, "Closed as start_error"),
+        ({"reason": "closespider_errorcount"}, "Closed as closespider_errorcount"),
+        ({"reason": "closespider_itemcount"}, None),
+        ({"reason": "banned", "queue": "q"}, "Closed as banned"),
         ({"reason": "shutdown", "queue": "q"}, None),
         ({"pages": 3}, None),
         ({"pages": 0}, "It got no page at all"),
@@ -70,6 +74,26 @@ def test_some_losses_can_be_tolerated_but_none_that_cannot_be_counted(stored, pa
         assert "give a number of pages" in stored("status", "--tolerate", mistake).complaint
     past.ran("x", 50, 40, "closespider_timeout", pages=98, left=1)
     assert stored("status", "--tolerate", "100%").status == 1
+
+
+def test_a_worker_that_others_outlast_may_close_for_any_reason(stored, past):
+    past.ran("replaced", 600, 400, "memusage_exceeded", queue="q", pages=1)
+    past.ran("w", 590, 60, queue="q", pages=1)
+    assert stored("status", "--fail-if-incomplete").status == 0
+
+
+@pytest.mark.parametrize(
+    ("run", "status"),
+    [
+        ({"pages": 1, "files": 200}, 1),
+        ({"pages": 5, "files": 200, "files_missed": 4}, 0),
+        ({"pages": 500, "files": 1, "files_missed": 4}, 1),
+        ({"pages": 500, "reason": "site_refusing"}, 0),
+    ],
+)
+def test_a_tolerated_share_holds_for_pages_and_for_files(stored, past, run, status):
+    past.ran("w", 600, 60, missed={"failed": 4}, **run)
+    assert stored("status", "--tolerate", "2%").status == status
 
 
 def test_a_run_that_is_too_old_fails_the_check(stored, past):

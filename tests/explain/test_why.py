@@ -1,8 +1,10 @@
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 
+from scrapy_rfc9309.origins.decision import Skip
 from scrapy_rfc9309.origins.record import DAY, HOUR
 from scrapy_rfc9309.origins.wording import iso_time
 from scrapy_rfc9309.usage.values import Statement
@@ -294,3 +296,17 @@ def test_says_a_hold_once(why, stored, past):
     past.fetched(SHOP, RULES, ago=60)
     assert stored("site", "hold", SHOP, "--for", "1h").status == 0
     assert why(f"{SHOP}/a").out.count("holds its requests") == 1
+
+
+@pytest.mark.parametrize(("earlier_parts", "status"), [({}, 0), ({"then": 1}, 1)])
+def test_a_failure_before_the_latest_run_is_history_unless_that_resumed_its_job(
+    why, past, earlier_parts, status
+):
+    past.fetched(SHOP, RULES)
+    decision = replace(past.decision(f"{SHOP}/a", "owlbot"), answer="HTTP 500")
+    past.write(skips=[Skip(decision, "failed", past.now - DAY, "shop", run="then")])
+    past.ran("now", 600, 60, pages=1, earlier_parts=earlier_parts)
+    result = why(f"{SHOP}/a")
+    assert (result.status, "Failed" in result.out) == (status, bool(status))
+    assert ("It failed in an earlier run of shop (HTTP 500)" in result.out) == (not status)
+    assert len(why(f"{SHOP}/a", "--json").json["earlier_failures"]) == 1 - status

@@ -1,23 +1,20 @@
 """When 401s, 402s and 403s are a ban. The WARNING and the run's verdict both come from here.
 
-An origin bans the crawl if it denies many pages in a row, or if at the end of the crawl it has
-denied all its pages or its last few. Fewer are just pages for members, and no loss.
+An origin bans the crawl if it denies ten pages in a row. Fewer are just pages for members or
+missing files, and no loss.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
-from scrapy_rfc9309.crawl.recording.losses import Page
-from scrapy_rfc9309.crawl.recording.run import RunRecorder
+from scrapy_rfc9309.crawl.recording.asked import Page
+from scrapy_rfc9309.crawl.recording.losses import Losses
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.messages import News, Refusing
 from scrapy_rfc9309.origins.pause import Pause
 
-_FEW = 10
-# An origin that has served pages may have a whole section for members, and then serve again.
-_MANY = 50
+_DENIALS_IN_A_ROW = 10
 _ORIGINS_WATCHED = 2000
 
 
@@ -36,15 +33,14 @@ class Bans:
     def __init__(
         self,
         store: StoreLink,
-        run: RunRecorder,
+        losses: Losses,
         tell: Callable[[str, News], None],
         is_dry_run: bool,
     ) -> None:
-        self._store, self._run, self._losses, self._tell = store, run, run.losses, tell
+        self._store, self._losses, self._tell = store, losses, tell
         self._is_dry_run = is_dry_run
         self._streaks: dict[str, _Streak] = {}  # the one that was added to last comes last
         self._stored: dict[str, Pause] = {}  # the bans that are on record, by origin
-        self._answered = FirstTimes()
         self._last_to_answer: str | None = None
 
     async def open(self) -> None:
@@ -61,17 +57,16 @@ class Bans:
             self._losses.count_as_denied(page)
             return
         streak.pages.add(page)
-        if len(streak.pages) >= (_MANY if self._has_answered(origin) else _FEW):
+        if len(streak.pages) >= _DENIALS_IN_A_ROW:
             self._declare(origin, streak)
         if len(self._streaks) > _ORIGINS_WATCHED:
-            self._judge_at_end(next(iter(self._streaks)))
+            del self._streaks[next(iter(self._streaks))]
 
     def note_answer(self, origin: str) -> None:
         """The origin has served a page, or said that there is none."""
         if origin == self._last_to_answer:
             return
         self._last_to_answer = origin
-        self._answered.add(origin)
         streak, stored = self._streaks.pop(origin, None), self._stored.pop(origin, None)
         if streak and streak.ban:
             over = _ended(streak.ban)
@@ -79,19 +74,6 @@ class Bans:
             self._record(over)
         elif stored:
             self._record(_ended(stored))
-
-    def close(self) -> None:
-        for origin in list(self._streaks):
-            self._judge_at_end(origin)
-
-    def _has_answered(self, origin: str) -> bool:
-        return self._answered.has_seen(origin) or origin in self._run.served_in_earlier_part
-
-    def _judge_at_end(self, origin: str) -> None:
-        streak = self._streaks.pop(origin)
-        is_ban = len(streak.pages) >= _FEW or not self._has_answered(origin)
-        if is_ban and not streak.ban:
-            self._declare(origin, streak)
 
     def _declare(self, origin: str, streak: _Streak) -> None:
         streak.ban = Pause(origin, "denied", streak.answer, streak.since, time.time())

@@ -5,6 +5,7 @@ from typing import Any
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest, StopDownload
+from scrapy.http import Response
 
 from scrapy_rfc9309.crawl.fetching.trouble import is_cut_by_crawl, trouble_of
 from scrapy_rfc9309.origins.wording import TROUBLES
@@ -28,6 +29,11 @@ def error_in_words(error: Exception, request: Request) -> str | None:
         return _TOO_LARGE
     trouble = trouble_of(error, direct=not request.meta.get("proxy"))
     return TROUBLES.get(trouble) or f"the download raised {type(error).__name__}"
+
+
+def is_placeholder(response: Response) -> bool:
+    """After a failure: whether this holds no page, as opposed to one got by another route."""
+    return not response.body.strip() and "cached" not in response.flags
 
 
 def is_asked_for(status: int, request: Request, crawler: Crawler) -> bool:

@@ -5,7 +5,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from scrapy_rfc9309.crawl.recording.losses import Missing, Page
+from scrapy_rfc9309.crawl.recording.asked import Page
+from scrapy_rfc9309.crawl.recording.losses import Missing
 from scrapy_rfc9309.runs import WorkerRun
 from scrapy_rfc9309.stores import codec
 

@@ -8,19 +8,20 @@ from collections import Counter
 from dataclasses import replace
 from secrets import token_hex
 
-from scrapy import Request
 from scrapy.crawler import Crawler
 
 from scrapy_rfc9309.crawl.concurrency import sleep, spawn
 from scrapy_rfc9309.crawl.gate.agents import default_agent
 from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
+from scrapy_rfc9309.crawl.recording.asked import Page
 from scrapy_rfc9309.crawl.recording.job import JobFile, Part
-from scrapy_rfc9309.crawl.recording.losses import Losses, Missing, Page
+from scrapy_rfc9309.crawl.recording.losses import Losses, Missing
 from scrapy_rfc9309.crawl.recording.newly_forbidden import NewlyForbidden
 from scrapy_rfc9309.crawl.recording.status import longest_queues
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Skip
+from scrapy_rfc9309.origins.ticket import Kind
 from scrapy_rfc9309.origins.wording import failure
 from scrapy_rfc9309.robots import product_token
 from scrapy_rfc9309.runs import ORIGINS_KEPT, Loss, Run, WorkerRun, pid_space, run_faults, runs_in
@@ -38,8 +39,9 @@ class RunRecorder:
         self._newly_forbidden = NewlyForbidden(config, store, self.losses)
         job_dir = crawler.settings.get("JOBDIR")
         self._job = JobFile(job_dir) if job_dir else None
-        self.served_in_earlier_part: set[str] = set()  # origins
-        self._pages = 0
+        self._served: Counter[Kind] = Counter()
+        self._files_of_earlier_parts = 0
+        self.has_scheduled_pages = False
         self._pages_by_origin: Counter[str] = Counter()
         self._skips: Counter[str] = Counter()
         self._run: WorkerRun | None = None
@@ -90,8 +92,8 @@ class RunRecorder:
         if before.close_reason == "finished":  # a new rule fails the check of one whole crawl
             missed.pop("newly_forbidden", None)
             largest = [loss for loss in largest if loss.cause in missed]
-        self.served_in_earlier_part = set(before.origins)
-        self.losses.take_over(missed, largest, part.missing)
+        self._files_of_earlier_parts = before.files
+        self.losses.take_over(missed, before.files_missed, largest, part.missing)
         return replace(
             run,
             earlier_parts=before.earlier_parts | {before.id: before.pages or 0},
@@ -104,18 +106,18 @@ class RunRecorder:
         alike = [one for one in stored if _kind(one) == _kind(worker) and one.id != worker.id]
         return runs_in([*alike, worker], worker.at)
 
-    def note_page(self, origin: str | None) -> None:
-        self._pages += 1
+    def note_served(self, kind: Kind, origin: str | None) -> None:
+        self._served[kind] += 1
         if origin:
             self._pages_by_origin[origin] += 1
 
-    def note_skip(self, skip: Skip, request: Request) -> None:
+    def note_skip(self, skip: Skip, page: Page, *, is_file: bool) -> None:
         self._skips[skip.cause] += 1
         decision = skip.decision
         if skip.cause in ("unreachable", "refusing", "closed"):
             detail = failure(decision) if skip.cause == "unreachable" else decision.answer or ""
-            missing = Missing(skip.origin, skip.cause, detail, skip.requested_url, self.id)
-            self.losses.add_page(Page.of(decision.url, request), missing)
+            missing = Missing(skip.origin, skip.cause, detail, is_file, self.id)
+            self.losses.add_page(page, missing)
         else:
             self._newly_forbidden.note_skip(skip)
 
@@ -157,7 +159,10 @@ class RunRecorder:
             run,
             at=max(time.time(), run.started),
             requests=self._store.requests_counted,
-            pages=self._pages,
+            # A spider may do without the scheduler, and download all its pages by itself.
+            pages=self._served["page" if self.has_scheduled_pages else "direct"],
+            files=self._files_of_earlier_parts + self._served["media"],
+            files_missed=self.losses.files,
             origins=dict(self._pages_by_origin.most_common(ORIGINS_KEPT)),
             failed=self.losses.failed,
             items=stats.get_value("item_scraped_count", 0),

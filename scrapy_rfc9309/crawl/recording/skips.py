@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from scrapy import Request
 
+from scrapy_rfc9309.crawl.recording.asked import is_rewritten, page_of, without_additions
 from scrapy_rfc9309.crawl.recording.export import SkipExport
 from scrapy_rfc9309.crawl.recording.first_times import FirstTimes
 from scrapy_rfc9309.crawl.recording.most_frequent import MostFrequent
@@ -16,7 +17,7 @@ from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.signals import request_skipped
 from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Cause, Decision, Skip, cause_of
-from scrapy_rfc9309.origins.urls import without_credentials
+from scrapy_rfc9309.origins.urls import robots_url, without_credentials
 from scrapy_rfc9309.origins.wording import (
     deciding_line,
     grounds,
@@ -47,12 +48,6 @@ def rule_of(decision: Decision, cause: Cause | None = None) -> str:
     return f"{origin}: {site_grounds(decision.site)}" if decision.site else origin
 
 
-def requested_url_of(request: Request) -> str | None:
-    """The URL whose redirects led to the request."""
-    first = next(iter(request.meta.get("redirect_urls", ())), None)
-    return first and without_credentials(first)
-
-
 class Skips:
     def __init__(self, engine: Engine, config: Config, store: StoreLink, run: RunRecorder) -> None:
         self._run, self._purpose = run, ", ".join(config.purpose)
@@ -63,7 +58,13 @@ class Skips:
         self._by_rule = MostFrequent()
 
     def add(
-        self, request: Request, decision: Decision, cause: Cause, requested_url: str | None = None
+        self,
+        request: Request,
+        decision: Decision,
+        cause: Cause,
+        requested_url: str | None = None,
+        *,
+        is_file: bool = False,
     ) -> None:
         crawler, level = self._engine.crawler, logging.DEBUG
         if cause not in ("closed", "unreachable", "refusing"):
@@ -72,10 +73,14 @@ class Skips:
             level = logging.INFO if self._first_times.is_new(rule, cause) else level
         for counted in (cause, cause_of(decision)) if cause == "discarded" else (cause,):
             self._engine.stats.inc_value(f"robotstxt/{_STATS.get(counted, counted)}")
-        skip = self._skip(request, decision, cause)
+        page, skip = page_of(request), self._skip(request, decision, cause)
+        # With the other causes, a robots.txt has spoken of the rewritten URL itself.
+        if cause in ("closed", "refusing") and is_rewritten(request) and page.origin:
+            of_page = replace(decision, url=page.url, robots_url=robots_url(page.origin))
+            skip = replace(skip, decision=of_page)
         if requested_url:
             skip = replace(skip, requested_url=without_credentials(requested_url))
-        self._run.note_skip(skip, request)
+        self._run.note_skip(skip, page, is_file=is_file)
         self._write(request, skip, level)
         crawler.signals.send_catch_log(
             request_skipped, request=request, decision=decision, cause=cause, spider=crawler.spider
@@ -125,13 +130,14 @@ class Skips:
         self, request: Request, decision: Decision, cause: Cause, dry_run_cause: Cause | None = None
     ) -> Skip:
         is_about_use = decision.refusal is not None and "nofollow" not in (cause, dry_run_cause)
+        referer = referer_of(request)
         return Skip(
             decision,
             cause,
             time.time(),
             self._spider_name(),
-            referer=referer_of(request),
-            requested_url=requested_url_of(request),
+            referer=referer and without_additions(referer, request),
+            requested_url=page_of(request).requested_url,
             dry_run_cause=dry_run_cause,
             run=self._run.id,
             purpose=self._purpose if is_about_use else "",

@@ -34,8 +34,10 @@ class _Tolerance:
         lost = run.missed.total()
         if not self.is_percent:
             return lost <= self.amount
-        got = run.requests if run.pages_of_job is None else run.pages_of_job
-        return 100 * lost <= self.amount * (got + lost)
+        pages = run.requests if run.pages_of_job is None else run.pages_of_job
+        # Each by itself, or a page's many images would outweigh the pages that were lost.
+        shares = (pages, lost - run.files_missed), (run.files, run.files_missed)
+        return all(100 * missed <= self.amount * (got + missed) for got, missed in shares)
 
 
 def _tolerance(typed: str) -> _Tolerance:
@@ -180,6 +182,7 @@ def _json(check: _Check) -> Json:
         "close_reason": run.last.close_reason if is_over else None,
         "requests": run.requests,
         "pages": run.pages,
+        "files": run.files,
         "items": run.items,
         "skips": run.skips,
         "failures": run.failed,

@@ -87,6 +87,7 @@ def _json(found: Explanation, at: float | None) -> Json:
         "url": found.url,
         "at": None if at is None else iso_time(at),
         "skips": [_skip_json(one) for one in found.skips],
+        "earlier_failures": [record_row(skip) for skip in found.earlier_failures],
         "dry_runs": [_skip_json(one) for one in found.dry_runs],
         "stored": stored
         and notes_row(stored.notes)

@@ -74,6 +74,7 @@ def accounts(explainer: Explainer, found: Explanation) -> Iterator[Account]:
 def closing_remarks(found: Explanation) -> list[str]:
     """When the URL was fetched, and what holds for the whole origin now."""
     remarks = [_of_recovery(skip) for skip in found.recovered]
+    remarks += [_of_earlier_failure(skip) for skip in found.earlier_failures]
     if found.sent:
         remarks.append(_of_request(found.sent))
     return remarks + _of_origin(found)
@@ -83,6 +84,13 @@ def _of_recovery(skip: Skip) -> str:
     return (
         f"It failed at first ({skip.decision.answer}), but the spider {skip.spider} got an answer "
         f"later in that run, at {words.local_time(skip.at)}."
+    )
+
+
+def _of_earlier_failure(skip: Skip) -> str:
+    return (
+        f"It failed in an earlier run of {skip.spider} ({skip.decision.answer}), at "
+        f"{words.local_time(skip.at)}. The latest run has recorded no failure of it."
     )
 
 

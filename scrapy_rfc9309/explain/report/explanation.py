@@ -58,6 +58,7 @@ class Explanation:
     waiting: list[tuple[Run, Waiting]] = field(default_factory=list)  # for its origin, now
     undated_site: SiteRule | None = None  # today's rule, if the store does not know that of then
     recovered: list[Skip] = field(default_factory=list)  # failures that their runs made good
+    earlier_failures: list[Skip] = field(default_factory=list)  # before their spiders' latest runs
     sent: Sent | None = None  # by RFC9309_FETCHED_FILE
 
 
@@ -96,7 +97,12 @@ class Explainer:
         forms = [self._look_up(safe_url_string(url)) for url in inputs.urls_of(typed)]
         url, skips, records = max(forms, key=lambda form: _knowledge(*form[1:]))
         origin = inputs.origin_in(url)
-        real = [skip for skip in skips if skip.cause not in ("dry_run", "recovered")]
+        earlier = [skip for skip in skips if skip.cause == "failed" and self._is_history(skip)]
+        real = [
+            skip
+            for skip in skips
+            if skip.cause not in ("dry_run", "recovered") and skip not in earlier
+        ]
         here = (skip.decision.agent for skip in skips if skip.origin == origin)
         wanted = self.agent or next(here, None)
         record = self.project.record_among(records, wanted)
@@ -131,7 +137,17 @@ class Explainer:
             other_crawlers=[other.crawler for other in records if other is not record],
             waiting=waiting,
             recovered=[skip for skip in skips if skip.cause == "recovered"],
+            earlier_failures=earlier,
         )
+
+    def _later_run(self, skip: Skip) -> Run | None:
+        later = (run for run in self._runs if run.spider == skip.spider and run.started > skip.at)
+        return next(later, None)
+
+    def _is_history(self, failure: Skip) -> bool:
+        """A resumed job still answers for the failures of its earlier parts."""
+        later = self._later_run(failure)
+        return later is not None and failure.run not in later.ids
 
     def _look_up(self, url: str) -> tuple[str, list[Skip], list[Record]]:
         skips = [
@@ -160,9 +176,8 @@ class Explainer:
             )
             newest = reading.answer(then.url)
         excerpt = _excerpt(stored_file(self.store, skip.origin, then), then)
-        later = (run for run in self._runs if run.spider == skip.spider and run.started > skip.at)
         fetch = self._fetch_behind(then, record) if record else None
-        return Recorded(skip, excerpt, newest, fetch, next(later, None))
+        return Recorded(skip, excerpt, newest, fetch, self._later_run(skip))
 
     def _fetch_behind(self, then: Decision, record: Record) -> Fetch | None:
         """The store keeps no fetch that changed nothing, so the nearest one like it stands in."""

@@ -53,6 +53,8 @@ class Status:
         counts = [f"{counted(run.requests, 'request')} sent"]
         if run.pages is not None:
             counts.append(counted(run.pages, "page"))
+        if run.files:
+            counts.append(counted(run.files, "file"))
         counts.append(counted(run.items, "item"))
         counts.append(counted(skips.total(), "skip") + (f" ({causes})" if causes else ""))
         if run.failed:

@@ -70,7 +70,7 @@ async def test_each_way_of_failing_is_recorded_with_its_tries_and_referer(site, 
         "/500": (500, "HTTP 500", 3),
         "/429": (429, "HTTP 429", 3),
         "/400": (400, "HTTP 400", 1),
-        "/later": (too_many(1, 403), "HTTP 403", 1),
+        "/later": (too_many(1, 403), "HTTP 403 with Retry-After", 1),
         "/reset": (reset, "the connection broke off", 3),
         "/hang": (hang, "the request timed out", 3),
         "/waf": (waf_challenge(), "a challenge by AWS WAF (HTTP 202)", 1),
@@ -156,11 +156,11 @@ async def test_a_run_without_a_page_is_incomplete_and_warns(site, ledger, caplog
     ("answers", "lost"),
     [
         ([200, 401, 403, 200, 403], 0),
-        ([200, *[403] * 20, 200], 0),  # a section for members
-        ([403], 1),
+        ([200, *[403] * 9, 200, *[403] * 9], 0),
+        ([403], 0),
         ([200, *[403] * 10], 10),
         ([*[401] * 12, 200], 12),
-        ([200, *[403] * 52, 200], 52),
+        ([200, *[403] * 11, 200], 11),
     ],
 )
 @ensureDeferred
@@ -180,9 +180,9 @@ async def test_the_warning_and_the_verdict_agree_on_what_a_ban_is(
 
 @ensureDeferred
 async def test_a_ban_is_over_when_a_later_run_is_served(site, ledger):
-    web = site(RULES, page=in_turn(reply(402, headers={"crawler-price": "USD 0.01"}), "page"))
+    web = site(RULES, page=in_turn(*[reply(402, headers={"crawler-price": "USD 0.01"})] * 10, "a"))
     for state in ("denied", "over"):
-        await ledger.crawl([web.url()])
+        await ledger.crawl(web.urls(10))
         pause = ledger.read(lambda store: store.pause(web.origin))
         assert (pause.state, pause.answer) == (state, "HTTP 402, crawler-price USD 0.01")
     assert ledger.run.is_complete
