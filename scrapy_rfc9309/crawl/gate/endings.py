@@ -127,7 +127,7 @@ class Endings:
         if stopped is ticket:
             self._skips.add(request, deny.decision, deny.cause, is_file=ticket.kind == "media")
         else:
-            self._skips.add(stopped.request, deny.decision, "discarded", request.url)
+            self._skips.add(stopped.request, deny.decision, "discarded", asked.page_of(request).url)
 
     def _followed_up(self, ticket: RequestTicket, following: Request) -> None:
         """A middleware has answered with a request: a redirect, a retry or a rewritten one."""

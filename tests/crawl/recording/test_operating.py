@@ -145,7 +145,7 @@ def test_a_file_that_is_skipped_after_a_redirect_names_the_page_too(site, cli, n
 @pytest.mark.parametrize(
     ("routes", "settings", "fault"),
     [
-        ({"/": 403}, {}, "1 page denied by the site"),
+        ({"/": 403}, {}, "It got no page at all"),
         ({"/a0": 403, "/a1": 404}, {}, None),
         ({}, {"CLOSESPIDER_PAGECOUNT": 3, "CONCURRENT_REQUESTS": 1}, "requests still queued"),
         ({}, {"CLOSESPIDER_PAGECOUNT": 3, "CONCURRENT_REQUESTS": 1, "JOBDIR": "job"}, "queued"),
