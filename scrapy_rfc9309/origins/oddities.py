@@ -24,6 +24,8 @@ def oddity_of(
         return robots.oddity(agent, fallback_agents) if robots else None
     if fetch.outcome == "unreachable" or fetch.status is None or fetch.status in NOT_THERE:
         return None
+    if fetch.trouble == "project":
+        return Oddity("unconfirmed", f"In this project, {fetch.error}, {_NO_FILE}")
     if fetch.status < 400 and fetch.status != 304:  # a 2xx is a page whose meta refresh led nowhere
         return _REDIRECTS
     message = f"The site answers robots.txt with HTTP {fetch.status}, {_NO_FILE}"

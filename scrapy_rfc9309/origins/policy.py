@@ -16,7 +16,6 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from scrapy_rfc9309.origins.record import (
-    CLOCK_SKEW,
     DAY,
     HOUR,
     MIN_MAX_AGE,
@@ -74,8 +73,7 @@ class Policy:
         if self.asks_whether_site_is_up(record, now):
             return "no_rules" if record.last_attempt.site_up else "stopped"
         good = record.last_good
-        is_usable = good is not None and not good.is_about_the_asker
-        if good and is_usable and record.outage_since - good.at <= self.last_good_ttl:
+        if good and good.is_version and record.outage_since - good.at <= self.last_good_ttl:
             return "last_good"
         return "no_rules" if self.allow_without_copy else "stopped"
 
@@ -110,10 +108,7 @@ class Policy:
         return next((end for end in (stop_ends, stop_ends + self.last_good_ttl) if end > now), None)
 
     def expiry(self, good: Fetch) -> float:
-        # RFC 9309 2.4: cache headers count, but never beyond the TTL.
-        if good.max_age is None:
-            return good.at + self.ttl
-        return good.at + min(self.ttl, max(good.max_age, MIN_MAX_AGE))
+        return good.expiry(self.ttl)
 
     def _is_fresh(self, good: Fetch | None, now: float) -> bool:
-        return good is not None and good.at - CLOCK_SKEW <= now < self.expiry(good)
+        return good is not None and good.is_fresh(self.ttl, now)

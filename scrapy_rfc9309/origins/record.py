@@ -9,7 +9,10 @@ from scrapy_rfc9309.robots import product_token
 Outcome = Literal["fetched", "missing", "unreachable"]
 # Why no whole response came. `dns` and `refused` are the site's own name and port, not a proxy's.
 # `project`: the crawl's own code or machine is to blame, so it is no outage, and is never stored.
-Trouble = Literal["dns", "refused", "tls", "timeout", "reset", "proxy", "project", "other"]
+# `denied`: an answer about the asker, such as 403, left an unexpired copy in force. No outage.
+Trouble = Literal[
+    "dns", "refused", "tls", "timeout", "reset", "proxy", "project", "denied", "other"
+]
 
 MINUTE = 60.0
 HOUR = 60 * MINUTE
@@ -72,12 +75,28 @@ class Fetch:
 
     @property
     def is_about_the_asker(self) -> bool:
-        """Whether it allows everything, but may only mean a ban on one proxy or a wrong login."""
+        """Whether it allows everything, but may be due to our proxy, login or middleware."""
         is_denial = self.status is not None and self.status >= 400 and self.status not in NOT_THERE
-        return self.good and (is_denial or self.challenge is not None)
+        return self.good and (is_denial or self.challenge is not None or self.trouble == "project")
+
+    @property
+    def is_version(self) -> bool:
+        """Whether it tells what the site's file holds, or that the site has none."""
+        return self.good and not self.is_about_the_asker
 
     def differs_from(self, other: "Fetch") -> bool:
+        if self.is_version != other.is_version:
+            return True
         return (self.outcome, self.version) != (other.outcome, other.version)
+
+    def expiry(self, ttl: float) -> float:
+        # RFC 9309 2.4: cache headers count, but never beyond the TTL.
+        if self.max_age is None:
+            return self.at + ttl
+        return self.at + min(ttl, max(self.max_age, MIN_MAX_AGE))
+
+    def is_fresh(self, ttl: float, now: float) -> bool:
+        return self.at - CLOCK_SKEW <= now < self.expiry(ttl)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +121,7 @@ class Record:
         """Whether a failure at `now` would belong to the outage on record."""
         return (
             self.outage_since is not None
+            and self.last_attempt.trouble != "denied"
             and -CLOCK_SKEW <= now - self.last_attempt.at <= MAX_ATTEMPT_GAP
         )
 
@@ -111,11 +131,17 @@ class Record:
 
 
 def as_it_counts(before: Record | None, fetch: Fetch) -> Fetch:
-    """A challenge says nothing about the rules. Its status decides only if none are known."""
+    """An answer about the asker says nothing of the rules, so it counts only if no copy does."""
     if before and _outlives_challenge(before, fetch):
         error = f"a challenge by {fetch.challenge} (HTTP {fetch.status})"
         return replace(fetch, outcome="unreachable", error=error, version=None, size=None)
-    return replace(fetch, max_age=MIN_MAX_AGE) if fetch.is_about_the_asker else fetch
+    if not fetch.is_about_the_asker:
+        return fetch
+    copy = before.last_good if before else None
+    if copy and copy.is_version and fetch.terms and copy.is_fresh(fetch.terms.ttl, fetch.at):
+        trouble = fetch.trouble or "denied"
+        return replace(fetch, outcome="unreachable", trouble=trouble, version=None, size=None)
+    return replace(fetch, max_age=MIN_MAX_AGE)
 
 
 def _outlives_challenge(record: Record, fetch: Fetch) -> bool:

@@ -87,7 +87,9 @@ def in_force(
 def spans_of(record: Record, policy: Policy, until: float) -> Iterator[Span]:
     """What a record tells of the time from its last attempt to the next one, at `until`."""
     policy, attempt, good = policy.as_recorded(record), record.last_attempt, record.last_good
-    end = min(until, policy.expiry(attempt) if attempt.good else attempt.at + MAX_ATTEMPT_GAP)
+    end = min(until, attempt.at + MAX_ATTEMPT_GAP)
+    if good and not record.outage_goes_on(attempt.at):
+        end = min(until, policy.expiry(good))
     times = {attempt.at, end}
     if good:
         times.add(policy.expiry(good))

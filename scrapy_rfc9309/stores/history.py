@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scrapy_rfc9309.origins.policy import Policy, uses_copy
-from scrapy_rfc9309.origins.record import MINUTE, Fetch, Record, record_after
+from scrapy_rfc9309.origins.record import MINUTE, Fetch, Record, as_it_counts, record_after
 from scrapy_rfc9309.origins.timeline import KeptVersion, Span, spans_of
 from scrapy_rfc9309.stores import retention
 
@@ -31,6 +31,7 @@ class History:
     def add(self, origin: str, fetch: Fetch, keep_until: float, *, gaps: bool = True) -> None:
         """Without `gaps`, other fetches may lie between the last one and this."""
         before = self.record
+        fetch = as_it_counts(before, fetch)
         if before:
             self.keep_current(keep_until)
             self._add_spans(spans_of(before, _DEFAULT_POLICY, fetch.at), gaps)

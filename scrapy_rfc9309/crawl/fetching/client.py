@@ -12,7 +12,7 @@ from scrapy_rfc9309.crawl.fetching import markup
 from scrapy_rfc9309.crawl.fetching.borrowing import Borrower
 from scrapy_rfc9309.crawl.fetching.cookies import Cookies
 from scrapy_rfc9309.crawl.fetching.downloader import HopDownloader
-from scrapy_rfc9309.crawl.fetching.headers import followable, header
+from scrapy_rfc9309.crawl.fetching.headers import challenge_in, followable, header
 from scrapy_rfc9309.crawl.fetching.hops import KEPT, Hop
 from scrapy_rfc9309.crawl.fetching.project_faults import FaultLog, ProjectFault
 from scrapy_rfc9309.crawl.fetching.trouble import (
@@ -46,6 +46,7 @@ class Answer:
     points_to: str | None = None  # a redirect, which was not followed if this is the last hop
     redirected_to: str | None = None  # the last hop's URL, unless it is the first
     from_page: bool = False  # the body was taken out of an HTML page
+    doubt: str | None = None  # why a 2xx may not be the site's; its body is not kept
 
 
 class Client:
@@ -137,8 +138,8 @@ class Client:
 
     def _answered(self, hop: Hop, page: Request, response: Response) -> Answer:
         answer = Answer(response)
-        # A browser follows redirects itself.
-        if response.url != hop.url and not hop.rewritten_to:
+        # A browser follows redirects itself. A service's URL is no redirect, and may hold a key.
+        if response.url != hop.url and not (hop.rewritten_to or hop.replaced):
             answer.redirected_to = followable(response.url, hop.url)
         url = answer.redirected_to or hop.url
         if 300 <= response.status < 400:
@@ -147,9 +148,8 @@ class Client:
             return answer
 
         sent = hop.sent if hop.sent and hop.sent.response.body == response.body else None
-        if sent and sent.is_stopped and hop.is_file:
-            return _blame(ProjectFault.cut_off(self._engine.crawler))
-        is_cut = "dataloss" in response.flags and len(response.body) < KEPT
+        is_stopped = hop.is_file and "download_stopped" in response.flags
+        is_cut = (is_stopped or "dataloss" in response.flags) and len(response.body) < KEPT
         is_strict = page.meta.get("download_fail_on_dataloss", self._fails_on_dataloss)
         if sent and sent.damage:
             answer.error = f"unreadable body: {sent.damage}"
@@ -159,7 +159,25 @@ class Client:
             _read(answer, response, url)
         if answer.error and is_cut:
             answer.trouble = "reset"
-        return answer
+        if answer.error or answer.points_to or not hop.is_file or challenge_in(response):
+            return answer
+        if hop.is_straight_from_site(response) or hop.reads_as_file(answer.body):
+            return answer
+        return self._without_rules(hop, response, answer.body)
+
+    def _without_rules(self, hop: Hop, response: Response, body: bytes) -> Answer:
+        """A middleware's 2xx that does not read as the file. It may be a token, so it is not kept.
+
+        Many sites do send nothing or a web page, which a middleware may just have passed on.
+        """
+        middleware, method = hop.stand_in or ("a downloader middleware", "process_request")
+        if body.strip() and not markup.as_page(body, header(response.headers, b"Content-Type")):
+            what_it_did = "answered with something other than the file"
+            return _blame(ProjectFault.in_middleware(middleware, method, what_it_did))
+        what_it_did = f"answered with {'a web page' if body.strip() else 'an empty body'}"
+        fault = ProjectFault.in_middleware(middleware, method, what_it_did)
+        self._faults.warn_of_doubt(hop.url, fault)
+        return Answer(response, doubt=str(fault))
 
 
 def _failed(hop: Hop, error: Exception) -> Answer:

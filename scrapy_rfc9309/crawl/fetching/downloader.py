@@ -14,7 +14,7 @@ from twisted.python.failure import Failure
 from scrapy_rfc9309.crawl.concurrency import Latch
 from scrapy_rfc9309.crawl.fetching.borrowing import OWN_META
 from scrapy_rfc9309.crawl.fetching.handler_options import BrowserVisit, prepare_for_curl
-from scrapy_rfc9309.crawl.fetching.hops import Hop, Sent
+from scrapy_rfc9309.crawl.fetching.hops import OURS_KEY, Hop, Sent
 from scrapy_rfc9309.crawl.fetching.limits import FetchLimits
 from scrapy_rfc9309.crawl.fetching.project_faults import ProjectFault
 from scrapy_rfc9309.crawl.fetching.trouble import trouble_of
@@ -43,12 +43,13 @@ class HopDownloader:
     def open(self) -> None:
         self._engine.around_sending(self._send)
         self._downloads.around_project_middlewares(self._take_step)
+        self._downloads.ignore_stops(self._is_for_a_file, but_from=self._stop_at_limit)
 
     async def download(self, hop: Hop, request: Request) -> Response:
         """Return the answer that counts, or raise why there is none."""
         key = next(self._keys)
-        request.meta.update({FETCH_KEY: key, "download_timeout": hop.timeout})
-        hop.sent = hop.failure = hop.replaced = None
+        request.meta.update({FETCH_KEY: key, OURS_KEY: True, "download_timeout": hop.timeout})
+        hop.sent = hop.failure = hop.replaced = hop.stand_in = None
         hop.replacements = 0
         outcome: Response | Exception
         self._begin(key, hop)
@@ -81,6 +82,10 @@ class HopDownloader:
     def _hop(self, request: Request) -> Hop | None:
         return self._running.get(request.meta.get(FETCH_KEY, 0))
 
+    def _is_for_a_file(self, request: Request) -> bool:
+        hop = self._hop(request)
+        return hop is not None and hop.is_file and hop.request is request
+
     # In the project's middlewares.
 
     async def _take_step(self, step: Step) -> Any:
@@ -96,6 +101,9 @@ class HopDownloader:
             raise
         finally:
             deadline.cancel()
+        is_changed = result is not None and result is not step.response
+        if is_changed and (step.method == "process_request" or hop.stand_in is None):
+            hop.stand_in = step.middleware, step.method
         if not isinstance(result, Request):
             return result
         if step.method != "process_request" and not hop.may_try_again:
@@ -111,7 +119,7 @@ class HopDownloader:
     def _adopt(self, hop: Hop, step: Step, request: Request) -> Request:
         """Even a request for a token may go on, as the middleware may return to ours after it."""
         hop.replacements += 1
-        fault = ProjectFault.in_middleware(step.middleware, step.method, "replaced the request")
+        fault = ProjectFault.replaced(step.middleware, step.method)
         if hop.replacements > _MOST_REPLACEMENTS:
             hop.replaced = fault
             raise IgnoreRequest(f"{fault} without end")
@@ -122,6 +130,7 @@ class HopDownloader:
             request.meta.setdefault("dont_obey_robotstxt", not hop.is_obeying)
             if is_ours:
                 request.meta.update(OWN_META, download_timeout=hop.timeout)
+                request.meta[OURS_KEY] = True
         return request
 
     # After them, as they add proxies, credentials and browsers.
@@ -166,7 +175,7 @@ class HopDownloader:
             hop.sent = hop.failure = None
             try:
                 response = await self._from_handler(hop, download, request)
-                hop.sent = Sent.read(response, is_at_limit=hop.received > _WIRE_LIMIT)
+                hop.sent = Sent.read(response)
             except Exception as error:
                 hop.failure = error
                 raise

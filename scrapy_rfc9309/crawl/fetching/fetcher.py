@@ -49,7 +49,7 @@ class Fetcher:
             if is_new_html or fetch.status == 202:  # often a bot check that does not say so
                 fetch = replace(fetch, max_age=MIN_MAX_AGE)
 
-        is_outage = not fetch.good and fetch.trouble != "project"
+        is_outage = not fetch.good and fetch.trouble not in ("project", "denied")
         if is_outage and self._policy.asks_whether_site_is_up(
             record_after(origin, record, fetch), fetch.at
         ):
@@ -62,7 +62,7 @@ class Fetcher:
 
     async def fetch_tdmrep(self, origin: str, cause: Request, agent: str) -> tuple[Fetch, bytes]:
         answer = await self._get_as_a_page(origin + TDMREP_PATH, cause, is_file=True)
-        fetch = result_of(answer, agent, time.time())
+        fetch = replace(result_of(answer, agent, time.time()), terms=self._policy.terms)
         if fetch.challenge:
             fetch = replace(fetch, outcome="unreachable", version=None)
         self._engine.stats.inc_value("robotstxt/usage/tdmrep_count")

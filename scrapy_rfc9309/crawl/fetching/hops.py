@@ -1,13 +1,13 @@
 """One URL of a fetch: what came of asking for it, and which answer counts as the site's."""
 
 import re
-from base64 import b64encode, urlsafe_b64encode
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 from scrapy.responsetypes import responsetypes
 
 from scrapy_rfc9309.crawl.fetching import codings
@@ -15,7 +15,10 @@ from scrapy_rfc9309.crawl.fetching.cookies import Cookies
 from scrapy_rfc9309.crawl.fetching.headers import challenge_in, header, is_failure
 from scrapy_rfc9309.crawl.fetching.project_faults import ProjectFault
 from scrapy_rfc9309.origins.record import NOT_THERE
-from scrapy_rfc9309.robots import SIZE_LIMIT
+from scrapy_rfc9309.robots import SIZE_LIMIT, RobotsTxt
+
+# In the meta of our request, and so of those that middlewares make from it.
+OURS_KEY = "_rfc9309_ours"
 
 # One byte past the limit tells the reader that the file was cut.
 KEPT = SIZE_LIMIT + 1
@@ -26,7 +29,11 @@ _TRIES_OF_A_FAILURE = 2
 _TRIES_OF_A_BAN = 6
 # Code that is not Scrapy's may queue or retry. By default this makes Scrapy's own 180 seconds.
 _TIMEOUTS_FOR_OTHERS = 6
-_USER_AGENT_LINE = re.compile(rb"user-agent[ \t]*:", re.IGNORECASE)
+# A browser shows a text file in a `<pre>`.
+_RECORD = re.compile(
+    r"(?:^|<pre[^<>]*>)\s*(?:user-agent|(?:dis)?allow|sitemap|content-(?:usage|signal))\s*:",
+    re.IGNORECASE,
+)
 
 
 class Sent(NamedTuple):
@@ -34,13 +41,11 @@ class Sent(NamedTuple):
 
     response: Response  # without its Content-Encoding
     damage: str | None  # why the body could not be decompressed
-    is_stopped: bool  # by a signal handler of the project's, before all of it had come
 
     @classmethod
-    def read(cls, response: Response, *, is_at_limit: bool) -> "Sent":
+    def read(cls, response: Response) -> "Sent":
         """Scrapy's decompression cannot stop at a size, and fails before the status is seen."""
         headers, body, damage = response.headers, response.body, None
-        is_whole = header(headers, b"Content-Length") == str(len(body))
         coding = header(headers, b"Content-Encoding")
         if coding:
             del headers[b"Content-Encoding"]
@@ -48,12 +53,9 @@ class Sent(NamedTuple):
                 body = codings.decode(body, coding, KEPT)
             except ValueError as error:
                 damage = str(error)
-            # A compressed stream marks its own end.
-            is_whole = is_whole or body != response.body
             kind = responsetypes.from_args(headers=headers, url=response.url, body=body)
             response = kind(response.url, response.status, headers, body, response.flags)
-        is_stopped = "download_stopped" in response.flags and not (is_whole or is_at_limit)
-        return cls(response, damage, is_stopped)
+        return cls(response, damage)
 
 
 @dataclass(slots=True)
@@ -78,6 +80,7 @@ class Hop:
     # What the project's middlewares did.
     replacements: int = 0
     replaced: ProjectFault | None = None  # set while the request under way is for something else
+    stand_in: tuple[str, str] | None = None  # who rewrote or answered it: middleware and method
 
     @property
     def patience(self) -> float:
@@ -107,44 +110,39 @@ class Hop:
         return self.cookies.header_for(self.url) != self.cookie_sent
 
     def is_asked_for_by(self, request: Request) -> bool:
-        """Whether a middleware's request still asks for our URL: at a mirror, or of a service.
-
-        Its meta cannot tell, as `request.replace` hands that to a request for a token too.
-        """
+        """Whether a middleware's request is still ours, if only sent to a mirror or a service."""
         if request.url == self.url:
             return True
         ours, theirs = urlsplit(self.url), urlsplit(request.url)
-        if theirs.path.endswith(ours.path):
-            return True
-        if theirs.netloc == ours.netloc:  # such as /login?next=/robots.txt
-            return False
-        headers = [header(request.headers, name) for name in request.headers if name != b"Referer"]
-        text = unquote(" ".join([request.url, request.body.decode("latin-1"), *headers]))
-        spellings = [unquote(ours.netloc + ours.path)]
-        for encode in (b64encode, urlsafe_b64encode):
-            spellings.append(encode(self.url.encode()).decode().rstrip("="))
-        return any(spelling in text for spelling in spellings)
+        if theirs.netloc == ours.netloc:  # where /login?next=/robots.txt is another page
+            return theirs.path.endswith(ours.path)
+        return OURS_KEY in request.meta and request.callback in (None, NO_CALLBACK)
 
     def answer_that_counts(self, outcome: Response | Exception) -> Response | Exception:
         """`outcome` is what came out of the middlewares."""
-        from_site = self.sent.response if self.sent else self.failure
-        if self.replaced:
-            return from_site or self.replaced
-        if from_site is None:  # it never reached the wire: a middleware has downloaded it itself
+        sent = self.sent.response if self.sent else None
+        if isinstance(outcome, Response) and self._may_stand_in(outcome, sent):
             return outcome
-        if isinstance(outcome, Response) and self._may_stand_in(outcome):
-            return outcome
-        return from_site
+        return sent or self.failure or self.replaced or outcome
 
-    def _may_stand_in(self, response: Response) -> bool:
+    def _may_stand_in(self, response: Response, sent: Response | None) -> bool:
         """A middleware may have got the file by another route, or have made a response up."""
-        holds_rules = _USER_AGENT_LINE.search(response.body) is not None
-        if self.sent is None:
-            return holds_rules
-        if self.rewritten_to or self.is_obeying:  # a service's answer may need unwrapping
-            return True
-        sent = self.sent.response
-        if challenge_in(sent):
-            return True
-        has_sent_rules = sent.status < 300 and _USER_AGENT_LINE.search(sent.body) is not None
-        return holds_rules and not has_sent_rules
+        if not (self.replaced or self.failure):
+            if sent is None or self.rewritten_to or challenge_in(sent) or not self.is_file:
+                return True  # nothing better has come from the site
+            if response.body == sent.body:
+                return False
+        has_sent_file = sent is not None and sent.status < 300 and self.reads_as_file(sent.body)
+        return self.reads_as_file(response.body) and not has_sent_file
+
+    def is_straight_from_site(self, response: Response) -> bool:
+        if self.sent is None or self.rewritten_to:
+            return False
+        return self.sent.response.body == response.body
+
+    def reads_as_file(self, body: bytes) -> bool:
+        if self.is_obeying:  # tdmrep.json
+            return b'"tdm-reservation"' in body or body.strip() == b"[]"
+        lines = [line.strip() for line in RobotsTxt.parse(body[:KEPT]).lines if line.strip()]
+        is_all_comments = bool(lines) and all(line.startswith("#") for line in lines)
+        return is_all_comments or any(map(_RECORD.search, lines))

@@ -20,7 +20,7 @@ from scrapy_rfc9309.crawl.store.link import LEASE_SECONDS, StoreLink
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.machine import Origin
 from scrapy_rfc9309.origins.messages import FileArrived
-from scrapy_rfc9309.origins.record import Fetch, Record, record_after
+from scrapy_rfc9309.origins.record import Fetch, Record, as_it_counts, record_after
 from scrapy_rfc9309.origins.snapshot import NO_RULES
 from scrapy_rfc9309.origins.urls import robots_url
 from scrapy_rfc9309.origins.wording import failure
@@ -147,6 +147,7 @@ class Loader:
             known = load.origin.files(get.crawler).robots.content
             return await self.fetcher.fetch(name, load.record, get.cause, get.agent, known=known)
         fetch, body = await self.fetcher.fetch_tdmrep(name, get.cause, get.agent)
+        fetch = as_it_counts(load.record, fetch)
         if not (fetch.good or self._engine.closing):
             how = "by its last copy" if load.record and load.record.last_good else "without it"
             logger.info(

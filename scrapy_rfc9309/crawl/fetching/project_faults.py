@@ -3,8 +3,6 @@
 import logging
 from traceback import extract_tb
 
-from pydispatch.dispatcher import getAllReceivers, liveReceivers
-from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 
@@ -29,6 +27,12 @@ class ProjectFault(Exception):
         return cls(middleware, what_it_did, f"begin its {method}() with: {line}")
 
     @classmethod
+    def replaced(cls, middleware: str, method: str) -> "ProjectFault":
+        fault = cls.in_middleware(middleware, method, "replaced the request")
+        fault.remedy = f"keep the request's meta if it is for a fetch service, or {fault.remedy}"
+        return fault
+
+    @classmethod
     def raised(cls, middleware: str, method: str, error: Exception) -> "ProjectFault":
         if isinstance(error, IgnoreRequest):
             what_it_did = "dropped the request"
@@ -38,18 +42,6 @@ class ProjectFault(Exception):
         fault = cls.in_middleware(middleware, method, what_it_did)
         fault.__cause__ = error
         return fault
-
-    @classmethod
-    def cut_off(cls, crawler: Crawler) -> "ProjectFault":
-        """Scrapy does not say which handler has raised StopDownload, so all are named."""
-        names = {
-            f"{handler.__module__}.{getattr(handler, '__qualname__', type(handler).__name__)}"
-            for signal in (signals.headers_received, signals.bytes_received)
-            for handler in liveReceivers(getAllReceivers(crawler.signals.sender, signal))
-        }
-        theirs = sorted(name for name in names if not name.startswith("scrapy_rfc9309."))
-        component = f"the signal handler {' or '.join(theirs)}".strip()
-        return cls(component, "cut the file off", f"begin the handler with: {_SKIP_LINE}")
 
     @classmethod
     def in_downloader(cls, error: Exception, words: str) -> "ProjectFault":
@@ -64,11 +56,26 @@ class ProjectFault(Exception):
 
 
 class FaultLog:
-    """One ERROR for each component, which would otherwise repeat for every site."""
+    """One ERROR and one WARNING for each component, which would otherwise repeat for every site."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._told: set[str] = set()
+        self._warned: set[str] = set()
+
+    def warn_of_doubt(self, url: str, fault: ProjectFault) -> None:
+        if fault.component in self._warned:
+            return
+        self._warned.add(fault.component)
+        logger.warning(
+            "Cannot tell whether the site sent this answer for %s: %s. Where no unexpired copy is "
+            "at hand, this crawl takes such a site to have no rules, and stores nothing. If the "
+            "middleware does not pass on what sites send, %s",
+            printable(url),
+            printable(str(fault)),
+            fault.remedy,
+            extra={"spider": self._crawler.spider},
+        )
 
     def tell(self, url: str, fault: ProjectFault) -> None:
         if fault.component in self._told:

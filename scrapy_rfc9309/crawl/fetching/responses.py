@@ -17,6 +17,8 @@ def result_of(answer: Answer, agent: str, now: float) -> Fetch:
         return fetch("unreachable", error=answer.error, trouble=answer.trouble)
 
     status, headers = response.status, response.headers
+    if answer.doubt:
+        return fetch("missing", error=answer.doubt, trouble="project")
     if status == 304:  # no redirect, and nothing was asked that it could answer
         return fetch("missing")
     if 300 <= status < 400 or answer.points_to:

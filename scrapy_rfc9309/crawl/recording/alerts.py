@@ -56,8 +56,9 @@ class Alerts:
             elif was_stopped and change.after.basis != "stopped":
                 self._resumed(change)
         old = replaced.last_good if replaced else None
-        if old and record.last_good and record.last_good.differs_from(old):
-            self._changed(change, old, record.last_good)
+        new = record.last_good
+        if old and new and old.is_version and new.is_version and new.differs_from(old):
+            self._changed(change, old, new)
 
     def _stopped(self, change: RulesRead, record: Record) -> None:
         error = failure(record.last_attempt)
@@ -121,7 +122,9 @@ class Alerts:
 def _outage_since(change: RulesRead) -> float | None:
     earlier = change.before or change.replaced
     record = earlier.record if earlier else None
-    return record.outage_since if record and not record.is_challenged else None
+    if record is None or record.is_challenged or record.last_attempt.trouble == "denied":
+        return None
+    return record.outage_since
 
 
 def _is_stopped(known: Snapshot) -> bool:

@@ -71,7 +71,7 @@ class NewlyForbidden:
         self, store: Store, origin: str, crawler: str, version: str | None
     ) -> RobotsTxt | None:
         """The one in force back then or, for an origin that is newer, its first."""
-        good = [fetch for fetch in store.versions(origin, crawler) if fetch.good]
+        good = [fetch for fetch in store.versions(origin, crawler) if fetch.is_version]
         then = [fetch for fetch in good if fetch.at <= self.compared_with][-1:] or good[:1]
         if not then or then[0].version == version:
             return None

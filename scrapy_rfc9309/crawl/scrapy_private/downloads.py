@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
@@ -73,6 +73,23 @@ class OwnDownloads:
                     if method in needing_spider:
                         needing_spider.add(methods[-1])
                 manager.methods[name] = methods
+
+    def ignore_stops(self, is_spared: Callable[[Request], bool], but_from: object) -> None:
+        """Keep signal handlers, all but one, from ending some downloads with StopDownload.
+
+        They are still called. Download handlers look for that exception in what they returned.
+        """
+        manager: Any = self._engine.crawler.signals
+        send = manager.send_catch_log
+
+        def send_catch_log(signal: object, **named: Any) -> Any:
+            results = send(signal, **named)
+            may_stop = signal is signals.bytes_received or signal is signals.headers_received
+            if may_stop and "request" in named and is_spared(named["request"]):
+                return [(handler, result) for handler, result in results if handler == but_from]
+            return results
+
+        manager.send_catch_log = send_catch_log
 
     async def download(self, request: Request) -> Response:
         """Download a request of our own, beside CONCURRENT_REQUESTS. May raise Abandoned."""

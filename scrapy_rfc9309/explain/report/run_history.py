@@ -97,7 +97,7 @@ def _origins(run: Run) -> set[str]:
 def _robots_change(
     run: Run, origin: str, losses: list[Loss], versions: list[Fetch], since: float, files: "_Files"
 ) -> ChangeCause | None:
-    good = [fetch for fetch in versions if fetch.good and fetch.at <= run.last.at]
+    good = [fetch for fetch in versions if fetch.is_version and fetch.at <= run.last.at]
     if not good:
         return None
     earlier = [fetch for fetch in good if fetch.at <= since]

@@ -14,12 +14,12 @@ from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
 from scrapy.exceptions import CloseSpider, IgnoreRequest, StopDownload
-from scrapy.http import TextResponse
+from scrapy.http import HtmlResponse, TextResponse
 
 from scrapy_rfc9309 import RobotsDisallowed, RobotsUnreachable
 from scrapy_rfc9309.stores import open_store
 from tests.support.answers import challenge, only_if
-from tests.support.crawls import RULES, TDMREP, fetch_once, messages, short_crawl
+from tests.support.crawls import RULES, TDMREP, fetch_once, messages, seed, short_crawl
 from tests.support.web import reply, reset
 
 STORE = "sqlite:///store"
@@ -168,8 +168,81 @@ async def test_a_middleware_may_ask_a_service_and_unwrap_its_answer(site, ask):
         def process_response(self, request, response):
             return response.replace(body=json.loads(response.body)["content"].encode())
 
-    _, body = await fetch_once(web.url(), DOWNLOADER_MIDDLEWARES={Rewrites: 543})
-    assert (body.decode(), web.hits) == (RULES, [])
+    fetch, body = await fetch_once(web.url(), DOWNLOADER_MIDDLEWARES={Rewrites: 543})
+    assert (body.decode(), web.hits, fetch.redirected_to) == (RULES, [], None)
+
+
+def by_service(service, **changes):
+    class Rewrites:
+        def process_request(self, request):
+            if request.url.endswith("/robots.txt") and not request.url.startswith(service.origin):
+                url = service.url(f"/?url={quote(request.url, safe='')}")
+                return request.replace(url=url, **changes)
+            return None
+
+    return Rewrites
+
+
+TOKEN = '{"token": "secret"}'
+PAGE = reply(200, "<html><body>secret</body></html>", {"Content-Type": "text/html"})
+
+
+@pytest.mark.parametrize(
+    ("changes", "answer"),
+    [
+        ({}, TOKEN),
+        *(({"meta": {}}, answer) for answer in (TOKEN, PAGE, "", 404)),
+        ({"callback": print}, PAGE),
+    ],
+)
+@ensureDeferred
+async def test_a_login_that_mentions_our_url_is_no_file(site, caplog, changes, answer):
+    web, login = site(RULES), site(404, page=answer)
+    spider = await visit(web, middleware=by_service(login, **changes))
+    assert (web.pages, spider.errors, stored(web)) == ([], [RobotsUnreachable] * 2, None)
+    assert any("Rewrites" in text for text in messages(caplog, "ERROR"))
+    assert "secret" not in "".join(messages(caplog, "ERROR"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_sure"),
+    [
+        (404, True),
+        ("Sitemap: http://shop.example/map.xml", True),
+        ("# Welcome\r\n\r\n", True),
+        (reply(200, "user-agent : *".encode("utf-16")), True),
+        ("", False),
+        (PAGE, False),
+    ],
+)
+@ensureDeferred
+async def test_a_site_without_rules_is_crawled_through_a_service(site, caplog, answer, is_sure):
+    sites = [site(403), site(403)]
+    await visit(*sites, middleware=by_service(site(404, page=answer)))
+    assert [(len(web.pages), bool(stored(web))) for web in sites] == [(2, is_sure)] * 2
+    assert sum("Rewrites" in text for text in messages(caplog, "WARNING")) == (not is_sure)
+
+
+class AnswersWithNothing:
+    def process_request(self, request):
+        return HtmlResponse(request.url) if request.url.endswith("/robots.txt") else None
+
+
+@ensureDeferred
+async def test_an_empty_answer_of_a_middleware_is_told_and_ends_with_the_crawl(site, caplog):
+    web = site(RULES)
+    await visit(web, middleware=AnswersWithNothing)
+    [warning] = [text for text in messages(caplog, "WARNING") if "AnswersWithNothing" in text]
+    assert MEND in warning
+    assert (await visit(web)).errors == [RobotsDisallowed]
+
+
+@ensureDeferred
+async def test_an_empty_answer_of_a_middleware_displaces_no_copy(site):
+    web = site(RULES)
+    seed(STORE, web.origin, (3600, RULES))
+    await visit(web, middleware=AnswersWithNothing)
+    assert web.pages == ["/open"]
 
 
 async def download_by_itself(request):
@@ -249,21 +322,19 @@ async def test_a_response_made_up_for_an_exception_is_no_file(site):
 @pytest.mark.parametrize("fail", [False, True])
 @pytest.mark.parametrize("signal", ["bytes_received", "headers_received"])
 @ensureDeferred
-async def test_a_signal_handler_that_stops_downloads_is_at_fault_only_if_it_cuts_the_file(
-    site, caplog, signal, fail
-):
+async def test_a_signal_handler_cannot_stop_the_download_of_the_file(site, signal, fail):
     def stop_early(request):
-        if request.url.endswith("/robots.txt"):
-            raise StopDownload(fail=fail)
+        raise StopDownload(fail=fail)
 
-    web = site(RULES)
+    def in_chunks(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for chunk in (*RULES.encode().splitlines(keepends=True), b""):
+            handler.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+
+    web = site(in_chunks)
     spider = await visit(web, on={signal: stop_early})
-    if signal == "bytes_received":
-        assert (web.pages, spider.errors) == (["/open"], [RobotsDisallowed])
-    else:
-        assert (web.pages, spider.errors, stored(web)) == ([], [RobotsUnreachable] * 2, None)
-        [error] = [text for text in messages(caplog, "ERROR") if "stop_early" in text]
-        assert MEND in error
+    assert web.pages == ["/open"]
+    assert set(spider.errors) == ({RobotsDisallowed, StopDownload} if fail else {RobotsDisallowed})
 
 
 @ensureDeferred

@@ -4,7 +4,9 @@ import asyncio
 import gc
 import json
 import sys
+import time
 
+import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 
@@ -55,3 +57,14 @@ async def test_a_later_crawl_takes_the_file_from_the_store(site, store_url):
         spider = await short_crawl(plan, RFC9309_PURPOSE="ai-train", RFC9309_STORE=store_url)
         assert spider.errors == [UsageRefused]
     assert web.pages == [TDMREP, "/first", "/second"]
+
+
+@pytest.mark.parametrize("answer", [403, 503])
+@ensureDeferred
+async def test_an_unexpired_copy_stays_in_force(site, sqlite_url, monkeypatch, answer):
+    web, clock = site(RULES), time.time
+    for hours, tdmrep in enumerate((RESERVED, answer, answer)):
+        monkeypatch.setattr(time, "time", lambda ahead=hours * 3600: clock() + ahead)
+        web.routes[TDMREP] = tdmrep
+        await short_crawl([web.url("/no7/")], RFC9309_PURPOSE="ai-train", RFC9309_STORE=sqlite_url)
+    assert web.pages == [TDMREP] * 3
