@@ -1,9 +1,11 @@
 from collections import Counter
 
-from tests.origins.simulation.fleet import simulate
+from tests.origins.simulation.seeds import simulate
 
 
 def test_the_invariants_hold_in_simulated_crawls():
-    seen = sum(map(simulate, [*range(27, 67), 203]), Counter())
-    ends = {"sent", "cached", "kept", "blocked", "disallowed", "usage", "unreachable", "refusing"}
-    assert ends | {"ClaimTurn", "GetHome", "SharePause", "Holding", "GivenUp"} <= set(seen)
+    seen = sum(map(simulate, [*range(28), 69, 82, 241]), Counter())
+    ends = {"served", "failed", "cached", "kept", "closed"}
+    skips = {"blocked", "disallowed", "usage", "unreachable", "refusing"}
+    actions = {"ClaimTurn", "GetWitness", "Throttled", "SharePause", "Holding", "GivenUp"}
+    assert ends | skips | actions <= set(seen)

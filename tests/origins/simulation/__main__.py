@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 from contextlib import suppress
 
-from .fleet import Fleet, simulate
 from .invariants import Broken
+from .seeds import fleet_of, simulate
 
 parser = ArgumentParser(description="Simulate crawls, and print the seeds that break an invariant.")
 parser.add_argument("seeds", help="how many, such as 5000, or which, such as 17-17")
@@ -16,13 +16,12 @@ for seed in seeds:
     except Broken as error:
         failures += 1
         if options.history:
-            fleet = Fleet(seed)
-            start = fleet.clock.now
+            fleet = fleet_of(seed)
             with suppress(Broken):
                 fleet.run()
-            print(fleet.rules)
+            print(fleet.rules, fleet.crawl, *fleet.sites.values(), sep="\n")
             for at, *what in fleet.judge.history:
-                print(f"{at - start:9.3f}", *what)
+                print(f"{at - fleet.began:9.3f}", *what)
         print(error, flush=True)
 print(f"{failures} of {len(seeds)} seeds failed")
 raise SystemExit(bool(failures))

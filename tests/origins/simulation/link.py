@@ -1,21 +1,20 @@
-"""A worker's use of the store, with the delays and the order of `crawl/store_link.py`."""
+"""A worker's use of the store, with the delays and the order of `crawl/store/link.py`."""
 
 from dataclasses import replace
 from functools import partial
 
 from scrapy_rfc9309.origins.messages import PauseShared
-from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import record_after
 from scrapy_rfc9309.stores import turns
 
 LEASE_SECONDS = 10.0
-WRITE_LAG, READ_LAG = 0.45, 0.5  # until a batch is written; until others read its refusals
+WRITE_LAG, READ_LAG = 0.45, 0.5  # until a batch is written; until others read its pauses
 
 
 class Link:
     def __init__(self, worker):
         self._worker, self._fleet, self._store = worker, worker.fleet, worker.fleet.store
-        self._kept, self._leases, self._refusals, self._fetches = {}, {}, {}, []
+        self._kept, self._leases, self._pauses, self._fetches = {}, {}, {}, []
         self._is_writing = False
 
     def turn(self, origin, gap):
@@ -27,12 +26,12 @@ class Link:
         is_granted, seconds = turns.claim(self._store, lease)
         if is_granted:
             self.keep(lease)
-        return is_granted, seconds, self._store.refusals.get(origin.name)
+        return is_granted, seconds, self._store.pauses.get(origin.name)
 
     def release_turn(self, origin, gap, after):
         lease = turns.resting(self.turn(origin, gap), after)
         self.release(lease)
-        if after < 1 and origin.name not in self._refusals:
+        if after < 1 and origin.name not in self._pauses:
             self._store.lease(self._leases.pop(lease.name)[0])
 
     def keep(self, lease):
@@ -53,8 +52,8 @@ class Link:
         self._leases[lease.name] = lease, self._worker.now + lease.seconds
         self._write_soon()
 
-    def add_pause(self, refusal):
-        self._refusals[refusal.origin] = refusal
+    def add_pause(self, pause):
+        self._pauses[pause.origin] = pause
         self._write_soon()
 
     def add_fetch(self, key, fetch):
@@ -69,20 +68,16 @@ class Link:
         store = self._store
         for key, fetch in self._fetches:
             store.records[key] = record_after(key[0], store.records.get(key), fetch)
-        for name, refusal in self._refusals.items():
-            if name not in store.refusals or store.refusals[name].at <= refusal.at:
-                store.refusals[name] = refusal
-            store.pauses[name] = max(store.pauses.get(name, 0.0), refusal.until)
+        for name, pause in self._pauses.items():
+            if name not in store.pauses or store.pauses[name].at <= pause.at:
+                store.pauses[name] = pause
             for other in self._fleet.workers:
-                read = partial(other.link.read_refusal, name)
+                read = partial(other.link.read_pause, name)
                 other.after(self._fleet.rng.random() * READ_LAG, read)
         for lease, end in self._leases.values():
             store.lease(replace(lease, seconds=max(end - self._worker.now, 0.0)))
-        self._leases, self._refusals, self._fetches, self._is_writing = {}, {}, [], False
+        self._leases, self._pauses, self._fetches, self._is_writing = {}, {}, [], False
 
-    def read_refusal(self, name):
-        if refusal := self._store.refusals.get(name):
-            now, until = self._worker.now, self._store.pauses[name]
-            if until > max(refusal.until, now):  # a later refusal has overwritten a longer pause
-                refusal = Pause(name, "paused", "HTTP 429", now, now, until, 1, refusal.section)
-            self._worker.receive(self._worker.origins[name], PauseShared(refusal))
+    def read_pause(self, name):
+        if pause := self._store.pauses.get(name):
+            self._worker.receive(self._worker.origins[name], PauseShared(pause))

@@ -1,54 +1,75 @@
-"""One crawl. It drives the machine as `crawl/` does, with jobs in place of Scrapy."""
+"""One crawl. It drives the machine as `crawl/gate/` does, with jobs in place of Scrapy."""
 
-from collections import Counter, deque
+import heapq
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
+from typing import NamedTuple
 
 from scrapy_rfc9309.origins import messages as m
+from scrapy_rfc9309.origins import pacing
 from scrapy_rfc9309.origins.files import GetFile, newer
 from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.machine import Origin
-from scrapy_rfc9309.origins.messages import Ask, Deny, Go, Wait
-from scrapy_rfc9309.origins.pause import NO_REPLY, Reply
-from scrapy_rfc9309.origins.record import Fetch, record_after
+from scrapy_rfc9309.origins.messages import Deny, Go, Wait
+from scrapy_rfc9309.origins.record import record_after
+from scrapy_rfc9309.origins.reply import NO_REPLY, Reply
+from scrapy_rfc9309.origins.staying import MOMENT, Close, is_brief, stays_until
+from scrapy_rfc9309.origins.ticket import Stage, Ticket
 from scrapy_rfc9309.stores.protocol import Lease
 
 from .link import LEASE_SECONDS, Link
-from .world import parsed
+from .sites import parsed
 
-STAYS = ("first", "turn", "moment", "row", "queue")  # in the order in which they are woken
-UNUSED_TURN_LASTS = 0.7
+RETRY_TIMES = 2  # Scrapy's default
+TICK = 0.25
 
 
 @dataclass(eq=False)
 class Request:
     origin: str
     url: str
-    kind: str  # "page" is scheduled, "direct" is not, and a middleware awaits a "token"
-    is_own: bool = False
+    kind: str = "page"
+    method: str = "GET"
     is_cached: bool = False
-    is_unseen: bool = True
-    had_turn: bool = False
-    retries: int = 0
+    links_to: "Request | None" = None  # which is found once this one is served
+    has_met_middlewares: bool = False
+    # What a retry carries in its meta.
+    retry_times: int = 0
+    max_retry_times: int = RETRY_TIMES
+    failed_at: float | None = None
+    was_charged: bool = False
+
+
+class Sleeper(NamedTuple):
+    ticket: Ticket
+    wait: Wait
+    go_on: object
+
+    @property
+    def rank(self):
+        return not self.ticket.is_awaited, -self.ticket.stage, self.ticket.kind == "page"
 
 
 class Worker:
     def __init__(self, fleet, requests):
         self.fleet, self.name, self.is_running = fleet, f"w{len(fleet.workers)}", True
-        self.link, self._rng, self._judge = Link(self), fleet.rng, fleet.judge
-        self._activity, self._busy, self._timers = Activity(), Counter(), {}
-        self._holders, self._turn_moved = set(), {}
+        self._rng, self._judge, self._crawl = fleet.rng, fleet.judge, fleet.crawl
+        self.link, self._activity, self.close = Link(self), Activity(began=self.now), Close()
         self.origins = {
             name: Origin(name, fleet.rules, self._activity, fleet.site_rules.get(name))
             for name in fleet.sites
         }
-        self.sleepers = {name: [] for name in fleet.sites}  # of (stay, ask, wait, go_on)
-        self.queues = {name: deque() for name in fleet.sites}
+        self.sleepers, self._timers = defaultdict(list), {}
+        self._queues, self._arrivals = defaultdict(list), count()
+        self._slots_taken, self._in_downloader = Counter(), 0
+        self._connections, self._short_of_a_connection = Counter(), defaultdict(list)
         self.records, self.unfinished = {}, dict.fromkeys(requests)
         for name in fleet.sites:
-            self.after(0, partial(self.link.read_refusal, name))
+            self.after(0, partial(self.link.read_pause, name))
         for request in requests:
-            self.after(fleet.spread * self._rng.random(), partial(self._arrive, request))
+            self.after(self._crawl.spread * self._rng.random(), partial(self._arrive, request))
 
     @property
     def now(self):
@@ -62,43 +83,45 @@ class Worker:
 
     # The driver.
 
-    def _ask(self, request, **stage):
-        ask = Ask(self.origins[request.origin], request, request.url, "bot", "bot", **stage)
-        ask.is_own, ask.is_awaited = request.is_own, request.kind == "token"
-        if self.fleet.has_cache and not ask.is_sending:
-            ask.is_cached = lambda: request.is_cached
-        return ask
+    def _ticket(self, request, stage):
+        ticket = Ticket(request.kind, stage, request, request.url, "bot", "bot")
+        ticket.method, ticket.has_met_middlewares = request.method, request.has_met_middlewares
+        ticket.can_keep = self._crawl.can_keep and request.kind == "page"
+        if self._crawl.has_cache:
+            ticket.is_cached = lambda: request.is_cached
+        return ticket
 
-    def _status(self, ask):
-        status = ask.origin.status(ask, self.now)
+    def _status(self, ticket):
+        origin = self.origins[ticket.request.origin]
+        status = origin.status(ticket, self.now)
         if isinstance(status, Wait) or self.fleet.rules.is_dry_run:
-            self.receive(ask.origin, m.NextInLine(ask))
-            status = ask.origin.status(ask, self.now)
-        if isinstance(status, Go) and status.takes_turn:
-            self._take_turn(ask)
+            self.receive(origin, m.NextInLine(ticket))
+            status = origin.status(ticket, self.now)
+        if isinstance(status, Go) and status.is_paced:
+            self.receive(origin, m.Released(ticket))
         return status
 
     def receive(self, origin, event):
         actions = origin.receive(event, self.now)
-        self._judge.received(self, origin, event, actions)
+        self._judge.received(self, origin.name, event, actions)
         for action in actions:
             match action:
                 case m.Wake():
                     self._set_timer(origin.name, self.now)
                 case GetFile():
                     self.start(self._load(origin, action))
-                case m.GetHome():
-                    self.start(self._get_home(origin))
-                case m.ClaimTurn(gap):
-                    self.start(self._claim(origin, gap))
-                case m.ReleaseTurn(after, gap):
-                    self.link.release_turn(origin, gap, after)
-                case m.SharePause(refusal) if not self.fleet.rules.is_dry_run:
-                    self.link.add_pause(refusal)
+                case m.GetWitness(url):
+                    self.start(self._get_witness(origin, url))
+                case m.ClaimTurn(delay):
+                    self.start(self._claim(origin, delay))
+                case m.ReleaseTurn(after, delay):
+                    self.link.release_turn(origin, delay, after)
+                case m.SharePause(pause) if not self.fleet.rules.is_dry_run:
+                    self.link.add_pause(pause)
 
-    def _sleep(self, stay, ask, wait, until, go_on):
-        self.sleepers[ask.origin.name].append((stay, ask, wait, go_on))
-        self._set_timer(ask.origin.name, until)
+    def _sleep(self, ticket, wait, until, go_on):
+        self.sleepers[ticket.request.origin].append(Sleeper(ticket, wait, go_on))
+        self._set_timer(ticket.request.origin, until)
 
     def wakes_at(self, name):
         return self._timers.get(name, float("inf"))
@@ -107,168 +130,196 @@ class Worker:
         def wake():
             if self._timers.get(name) == until:
                 del self._timers[name]
-                woken, self.sleepers[name] = self.sleepers[name], []
-                for *_, go_on in sorted(woken, key=lambda sleeper: STAYS.index(sleeper[0])):
-                    go_on()
+                for sleeper in sorted(self.sleepers.pop(name), key=lambda sleeper: sleeper.rank):
+                    sleeper.go_on()
 
         if self.sleepers[name] and until < self.wakes_at(name):
             self._timers[name] = until
             self.fleet.clock.at(until + 0.001, self, wake)
 
-    # The turn, on its way to the wire.
-
-    def _claim(self, origin, gap):
-        is_granted, seconds, refusal = self.link.claim(origin, gap)
+    def _claim(self, origin, delay):
+        is_granted, seconds, pause = self.link.claim(origin, delay)
         yield 0.02 * self._rng.random()
-        if refusal:
-            self.receive(origin, m.PauseShared(refusal))
+        if pause:
+            self.receive(origin, m.PauseShared(pause))
         self.receive(origin, m.TurnClaimed(is_granted, seconds))
-        if is_granted:
-            self.start(self._watch_unused_turn(origin, seconds))
+        leased_from = origin.turn.leased_from
+        while origin.turn.lease is pacing.Lease.OURS and origin.turn.leased_from == leased_from:
+            yield TICK
+            self.receive(origin, m.LeaseChecked(is_crawl_busy=False))
 
-    def _watch_unused_turn(self, origin, begins_in=0.0):
-        self._turn_moved[origin] = moved = object()
-        yield begins_in + UNUSED_TURN_LASTS
-        turn = origin.turn
-        if self._turn_moved[origin] is moved and turn.state == "ours" and turn.holder is None:
-            self.receive(origin, m.TurnUnused(is_spent=False))
-
-    def _take_turn(self, ask):
-        request, holder = ask.request, ask.origin.turn.holder
-        if holder is not None and holder is not request:
-            self._leave(holder, had_turn=True)
-        if ask.is_sending:
-            self._holders.discard(request)
-        elif request not in self._holders:
-            self._holders.add(request)
-            lasts = max(UNUSED_TURN_LASTS, ask.origin.turn.gap)
-            self.after(lasts, partial(self._leave, request, had_turn=True))
-        self.receive(ask.origin, m.TurnTaken(ask))
-
-    def _leave(self, request, had_turn=False):
-        if request in self._holders:
-            self._holders.remove(request)
-            request.had_turn |= had_turn
-            if (origin := self.origins[request.origin]).turn.holder is request:
-                self.receive(origin, m.TurnUnused(is_spent=False))
-                self.start(self._watch_unused_turn(origin))
-
-    # A request's way.
+    # The scheduler.
 
     def _arrive(self, request):
-        if request.kind == "page":
-            self.queues[request.origin].append(request)
-            self._serve_queue(request.origin)
-        else:
-            self.start(self._download_directly(request))
-
-    def _serve_queue(self, name):
-        queue = self.queues[name]
-        if any(stay == "queue" for stay, *_ in self.sleepers[name]):
+        if request.kind != "page":
+            if self.close == Close():
+                self.start(self._download_directly(request))
             return
-        while queue and self._busy[name] < self.fleet.slots:
-            stage = {"is_unseen": queue[0].is_unseen, "can_keep": self.fleet.can_keep}
-            ask = self._ask(queue[0], is_queued=True, **stage)
-            is_open = ask.is_unseen and ask.origin.is_open("bot", self.now)
-            if not is_open and isinstance(wait := self._status(ask), Wait):
-                self._sleep("queue", ask, wait, wait.until, partial(self._serve_queue, name))
-                return
-            self._busy[name] += 1
-            self.start(self._download_scheduled(queue.popleft()))
-
-    def _download_scheduled(self, request):
-        request.is_unseen, queue = False, self.queues[request.origin]
-        is_probe = self.origins[request.origin].pages.pause(self.now)
-        end = yield from self._try(request, "turn" if request.had_turn else "moment")
-        if end is not None:
-            self._end(request, end)
-        else:
-            (queue.append if is_probe else queue.appendleft)(request)
-        self._busy[request.origin] -= 1
+        # Scrapy lowers the priority by one for each retry.
+        place = request.retry_times, next(self._arrivals) * (-1 if self._crawl.is_lifo else 1)
+        heapq.heappush(self._queues[request.origin], (place, request))
         self._serve_queue(request.origin)
 
-    def _download_directly(self, request):
-        self._end(request, (yield from self._download(request, "row")))
+    def _serve_queue(self, name):
+        queue, origin = self._queues[name], self.origins[name]
+        is_asleep = any(one.ticket.stage is Stage.QUEUED for one in self.sleepers[name])
+        if is_asleep or self.close != Close():
+            return
+        while queue and self._slots_taken[name] < self._crawl.slots:
+            ticket = self._ticket(queue[0][1], Stage.QUEUED)
+            is_open = not ticket.has_met_middlewares and origin.is_open("bot", self.now)
+            if not is_open and isinstance(wait := self._status(ticket), Wait):
+                self._sleep(ticket, wait, wait.until, partial(self._serve_queue, name))
+                return
+            heapq.heappop(queue)
+            self._slots_taken[name] += 1
+            self._in_downloader += 1
+            self.start(self._download_page(ticket))
 
-    def _download(self, request, stay):
-        while (end := (yield from self._try(request, stay))) is None:
-            yield 0.001
-        return end
+    def _download_page(self, ticket):
+        request = ticket.request
+        end = yield from self._try(ticket)
+        self._in_downloader -= 1
+        if isinstance(end, Wait) or self._is_retried(request, end):
+            self._arrive(request)
+        else:
+            self._end(request, end)
+        self._free_slot(request.origin)
+
+    def _free_slot(self, name):
+        self._slots_taken[name] -= 1
+        self.after(0, partial(self._serve_queue, name))
+
+    def _download_directly(self, request):
+        self._in_downloader += 1
+        self._end(request, (yield from self._download(request)))
+        self._in_downloader -= 1
+
+    def _download(self, request):
+        while True:
+            end = yield from self._try(self._ticket(request, Stage.ENTERING))
+            if not self._is_retried(request, end):
+                return "closed" if isinstance(end, Wait) else end
+
+    def _is_retried(self, request, end):
+        """As Scrapy counts."""
+        if not (
+            isinstance(end, Reply) and end.is_failure(self.fleet.rules.backoff.retried_statuses)
+        ):
+            return False
+        request.retry_times += 1
+        return request.retry_times <= request.max_retry_times
 
     def _end(self, request, end):
         self._judge.ended(self, request, end)
         del self.unfinished[request]
+        if request.links_to and end == Reply(200):
+            self.unfinished[request.links_to] = None
+            self._arrive(request.links_to)
 
-    def _wait(self, ask, stay):
-        """In the middleware. Returns a Wait if the request may stay no longer."""
-        leaves = self.now + 0.5 if stay == "moment" else float("inf")
-        stays_for = {"moment": ("fetch", "turn"), "turn": ("fetch", "turn", "pace")}.get(stay)
-        while isinstance(status := self._status(ask), Wait):
-            if self.now >= leaves or (stays_for and status.reason not in stays_for):
+    # The downloader.
+
+    def _try(self, ticket):
+        """Returns a Reply, a Deny, "cached", or a Wait if the request could stay no longer."""
+        end = yield from self._pass_middlewares(ticket)
+        if isinstance(end, Go):
+            end = yield from self._pass_wire(ticket)
+        ticket.stage = Stage.ENDED
+        if ticket.is_released and not ticket.sent_at:
+            self.receive(self.origins[ticket.request.origin], m.Left(ticket, may_have_asked=False))
+        return end
+
+    def _wait(self, ticket):
+        arrived, is_page = self.now, ticket.kind == "page"
+        is_for_a_moment = is_page and ticket.stage is Stage.CHECKING
+        has_slot = True
+        while isinstance(status := self._status(ticket), Wait):
+            leaves = stays_until(ticket, status, arrived, self.close, self.now)
+            if is_for_a_moment:
+                leaves = min(arrived + MOMENT, leaves) if is_brief(status) else 0.0
+            if leaves <= self.now:
                 break
-            yield partial(self._sleep, stay, ask, status, min(status.until, leaves))
+            if has_slot and is_page and not is_for_a_moment:
+                has_slot = False
+                self._free_slot(ticket.request.origin)
+            yield partial(self._sleep, ticket, status, min(status.until, leaves))
+        self._slots_taken[ticket.request.origin] += not has_slot
         return status
 
-    def _try(self, request, stay):
-        """Returns a Reply, a Deny, "cached", or None if the request is to come again."""
-        origin, fleet = self.origins[request.origin], self.fleet
-        status = yield from self._wait(self._ask(request), stay)
+    def _pass_middlewares(self, ticket):
+        request, origin = ticket.request, self.origins[ticket.request.origin]
+        ticket.stage = Stage.CHECKING
+        ticket.has_met_middlewares = request.has_met_middlewares = True
+        status = yield from self._wait(ticket)
         if not isinstance(status, Go):
-            self._leave(request)
-            return status if isinstance(status, Deny) else None
+            return status
+        ticket.stage, ticket.case = Stage.PASSED, status.case
         if not request.is_cached:
             self._judge.decided(self, request)
-        if not (request.is_own or origin.pages.pause(self.now)):
+        if not (request.kind == "own" or origin.pages.is_failing):
             self._activity.has_pages = True
-            self._activity.note_busy(self.now)
+            if ticket.is_work:
+                self._activity.note_busy(self.now)
 
-        if request.kind != "token" and self._rng.random() < fleet.tokens:
-            is_awaited = request.is_own or request in self._holders
-            self._leave(request, had_turn=True)
-            token = Request(origin.name, f"{origin.name}/token", "token", request.is_own)
-            token.is_cached = fleet.rules.is_replay
-            yield from self._download(token, "first" if is_awaited else "row")
-        yield 2.0 if self._rng.random() < fleet.slow_middlewares else 0.001
-        if request.is_cached:
-            self._leave(request)
-            return "cached"
+        if ticket.is_work and self._rng.random() < self._crawl.tokens:
+            token = Request(origin.name, f"{origin.name}/token", "awaited")
+            token.is_cached = self.fleet.rules.is_replay
+            yield from self._download(token)
+        yield 2.0 if self._rng.random() < self._crawl.slow_middlewares else 0.001
+        return "cached" if request.is_cached else status
 
-        ask, arrived = self._ask(request, is_sending=True), self.now
-        if isinstance(status := self._status(ask), Wait) and request.had_turn:
-            status = yield from self._wait(replace(ask, has_waited=True), "turn")
-        if not isinstance(status, Go):
-            self._leave(request)
-            return None
-        if self.now > arrived:
-            self._judge.decided(self, request)
-        return (yield from self._send(ask))
+    def _pass_wire(self, ticket):
+        request, name = ticket.request, ticket.request.origin
+        origin, in_line = self.origins[name], self._short_of_a_connection[name]
+        ticket.failed_at, ticket.was_charged = request.failed_at, request.was_charged
+        ticket.retry_times = request.retry_times
+        end = None
+        while end is None:
+            ticket.stage = Stage.AT_WIRE
+            if not origin.is_open("bot", self.now):
+                status = yield from self._wait(ticket)
+                if not isinstance(status, Go):
+                    return status
+                self._judge.decided(self, request)
+            yield 0.001
+            while self._connections[name] >= self._crawl.connections:
+                yield in_line.append
+            self._connections[name] += 1
+            ticket.stage = Stage.SENDING
+            if origin.is_open("bot", self.now) or isinstance(self._status(ticket), Go):
+                end = yield from self._send(origin, ticket)
+            self._connections[name] -= 1
+            if in_line:
+                self.after(0, in_line.pop(0))
+        return end
 
-    def _send(self, ask):
-        request, origin, sent_at = ask.request, ask.origin, self.now
+    def _send(self, origin, ticket):
+        request, ticket.sent_at = ticket.request, self.now
         self._judge.sent(self, request)
-        reply, seconds = self.fleet.sites[origin.name].answer(request.url, self._rng)
-        if not (request.is_own or origin.pages.pause(sent_at)):
-            self._activity.note_busy(sent_at + seconds)
-        yield seconds
-        self._judge.answered(self, request, reply, sent_at)
-        self.receive(origin, m.Answered(ask, reply, sent_at))
-        if reply.kind in ("served", "denied") or request.kind == "file":
-            return reply
-        is_spared = request.retries and not request.is_own and origin.pages.holds_back(self.now)
-        request.retries += not is_spared or self.fleet.rules.is_dry_run
-        request.had_turn = False
-        return reply if request.retries > 2 else None
+        answer = self.fleet.sites[origin.name].answer(request.url, self.now, self._rng)
+        if ticket.is_work and not origin.pages.is_failing:
+            self._activity.note_busy(self.now + answer.seconds)
+        yield answer.seconds
+        self._judge.answered(self, request, answer)
+        ticket.stage = Stage.ANSWERED
+        self.receive(origin, m.Answered(ticket, answer.reply))
+        if ticket.has_failed and not self.fleet.rules.is_dry_run:
+            request.failed_at = self.now
+            request.was_charged |= not ticket.is_try_free
+            request.max_retry_times += ticket.is_try_free
+        return answer.reply
 
     # Our own fetches.
 
-    def _get_own(self, origin, path):
-        return self._download(Request(origin.name, origin.name + path, "file", True), "first")
+    def _get_own(self, origin, url):
+        """None if the site was not asked."""
+        end = yield from self._download(Request(origin.name, url, "own", max_retry_times=0))
+        if isinstance(end, Deny):
+            return None if end.cause in ("unreachable", "refusing") else NO_REPLY
+        return None if end == "closed" else end
 
-    def _get_home(self, origin):
-        end = yield from self._get_own(origin, "/")
-        reply = end if isinstance(end, Reply) else NO_REPLY
-        is_unasked = isinstance(end, Deny) and end.cause in ("unreachable", "refusing")
-        self.receive(origin, m.HomeAnswered(None if is_unasked else reply))
+    def _get_witness(self, origin, url):
+        self.receive(origin, m.WitnessAnswered((yield from self._get_own(origin, url))))
 
     def _load(self, origin, get):
         def arrive(record=None, **how):
@@ -294,32 +345,42 @@ class Worker:
         self.link.keep(lease)
         fetch = yield from self._fetch(origin, get)
         self.link.release(replace(lease, seconds=0.0))
-        is_unasked = fetch.error in ("unreachable", "refusing")
-        if is_unasked or (not fetch.good and origin.site and origin.site.block):
+        if fetch is None or (not fetch.good and origin.site and origin.site.block):
             return arrive(as_of=self.now)
         if get.name == "robots.txt" or fetch.good or not (record and record.last_good):
             self.link.add_fetch(key, fetch)
         return arrive(record_after(origin.name, record, fetch), as_of=self.now, is_fetched=True)
 
     def _fetch(self, origin, get):
-        site = self.fleet.sites[origin.name]
+        site, url = self.fleet.sites[origin.name], f"{origin.name}/{get.name}"
         if get.name == "robots.txt":
-            end, seconds = site.answer(get.name, self._rng)
+            reply, seconds, _ = site.answer(url, self.now, self._rng)
             yield seconds
-        elif isinstance(end := (yield from self._get_own(origin, "/tdmrep.json")), Deny):
-            return Fetch("unreachable", self.now, "bot", error=end.cause)
-        return replace(site.fetch_of(get.name, end, self.now), terms=get.policy.terms)
+        else:
+            reply = yield from self._get_own(origin, url)
+        return reply and replace(site.fetch_of(get.name, reply, self.now), terms=get.policy.terms)
+
+    # The end.
+
+    def interrupt(self):
+        """As Ctrl-C does."""
+        self.close = Close(self.now, is_patient=self._crawl.can_keep)
+        for name in self.origins:
+            self._set_timer(name, self.now)
 
     @property
-    def is_idle(self):
-        """Whether all that is left is kept for a resume."""
-        sleepers = [sleeper for some in self.sleepers.values() for sleeper in some]
-        kept = [ask.origin.name for _, ask, wait, _ in sleepers if wait.reason == "resume"]
-        count_kept = sum(len(self.queues[name]) for name in kept)
-        return len(kept) == len(sleepers) and count_kept == len(self.unfinished)
+    def is_done(self):
+        """Whether all that is left has to wait for a resume."""
+        if self._in_downloader or self.close != Close():
+            return not self._in_downloader
+        kept = [
+            name
+            for name, sleepers in self.sleepers.items()
+            if any(sleeper.wait.reason == "resume" for sleeper in sleepers)
+        ]
+        return sum(len(self._queues[name]) for name in kept) == len(self.unfinished)
 
-    def close(self):
+    def shut_down(self):
         for origin in self.origins.values():
             self.receive(origin, m.Closing())
         self.link.write()
-        self.is_running = False
