@@ -164,8 +164,7 @@ class Origin:
             by_pause = self._by_pause(ticket, now) if status.reason == "fetch" else None
             return by_pause or status
 
-        is_paced = self.delay(ticket.crawler) or self.pages.state is not State.SERVING
-        if not is_paced or status.case is None or self._is_cached(ticket):
+        if not self._is_paced(ticket.crawler) or status.case is None or self._is_cached(ticket):
             return status
         if stage is Stage.QUEUED:
             _remember(files.cases, (ticket.url, ticket.agent), status.case, _REMEMBERED_CASES)
@@ -273,7 +272,8 @@ class Origin:
         if pages.is_asking_witness:
             if ticket.kind != "own":
                 return Wait("pause", now + RECHECK, until, answer=pages.answer)
-            until = pages.throttle.asked_until  # the witness goes at once, unless the site objects
+            if pages.throttle.is_first_witness:
+                until = pages.throttle.asked_until  # it goes at once, unless the site objects
         if now >= until:
             return None
         if pages.state is not State.GIVEN_UP or pages.is_asking_witness:
@@ -290,7 +290,7 @@ class Origin:
             return go
 
         delay, gap = self.delay(ticket.crawler), pages.throttle.gap.seconds
-        if ticket.kind == "own" and pages.is_asking_witness:
+        if ticket.kind == "own" and pages.is_asking_witness and pages.throttle.is_first_witness:
             gap = 0.0  # straight after a refusal, only a site without a limiter will serve it
         answer = pages.answer if pages.is_failing or gap > delay else None
         wait = Wait("pace", now + RECHECK, gap=max(delay, gap), answer=answer)
@@ -309,6 +309,9 @@ class Origin:
         if (delay or pages.pause) and turn.lease is not Lease.OURS:
             return wait._replace(reason="turn")
         return Go(go.case, is_paced=True)
+
+    def _is_paced(self, crawler: str) -> bool:
+        return self.delay(crawler) > 0 or self.pages.state is not State.SERVING
 
     def _is_one_at_a_time(self, ticket: Ticket) -> bool:
         return self.pages.is_failing or self.delay(ticket.crawler) > 0
@@ -449,7 +452,8 @@ class Origin:
         if file is not files.robots:
             # It took a turn, so the page that waited for it must get one before it expires.
             files.tdmrep_until = file.valid_until
-            file.valid_until += HOUR + self.delay(get.crawler) if self.delay(get.crawler) else 0.0
+            if self._is_paced(get.crawler):
+                file.valid_until += HOUR + self.delay(get.crawler)
             return [Wake()]
 
         basis = get.policy.basis(event.record, event.as_of)

@@ -109,7 +109,8 @@ class Pages:
     def witness_answered(self, reply: Reply | None, now: float) -> list[Action]:
         """`reply` is None if the witness could not be asked for."""
         self.is_asking_witness = False
-        if reply is None or not self.throttle.failures:
+        self.throttle.note_witness_asked()
+        if reply is None or not (self.throttle.failures or reply.retry_after):
             return [Wake()]
         self.throttle.witness_answered(reply, now)
         return [*self._share_if_long(now), Wake()] if self.throttle.failures else self._resume(now)
@@ -156,7 +157,7 @@ class Pages:
             if theirs.is_lifted and theirs.at > throttle.reacted_at:
                 throttle.asked_until = 0.0
             elif ours is None or now < throttle.asked_until:
-                return []
+                return self._restore_retry_after(theirs, now)
             throttle.end_pause()
             return [*self._end(theirs), Wake()]
 
@@ -167,7 +168,18 @@ class Pages:
         else:
             return []
         self.pause = theirs
-        return [Wake()]
+        return [*self._restore_retry_after(theirs, now), Wake()]
+
+    def _restore_retry_after(self, theirs: Pause, now: float) -> list[Action]:
+        """The store keeps the latest pause, whose worker may not know of a longer Retry-After."""
+        asked_until = self.throttle.asked_until
+        if asked_until <= max(theirs.asked_until, now):
+            return []
+        state = "paused" if theirs.state == "over" else theirs.state
+        self.pause = theirs.changed(
+            now, state=state, until=self.paused_until, asked_until=asked_until, is_lifted=False
+        )
+        return [m.SharePause(self.pause)]
 
     def held_since(self, now: float) -> float:
         """Since when this crawl's requests have waited for the site to serve again."""

@@ -17,6 +17,7 @@ from scrapy_rfc9309.origins.ticket import Ticket
 
 _FIRST_PAUSE = 0.25
 _WITNESS_EVERY = 4
+_TRIES_A_LIMITER_MAY_COST = 4
 _FAILURES_THAT_WIDEN = 2  # more in a row are an outage or a ban, and say nothing of the rate
 # So many pages are tried at a steady pace at a site that serves only its home page.
 _FAILURES_AT_A_STEADY_PACE = 64
@@ -39,6 +40,7 @@ class Throttle:
         "_is_vouched_for",
         "_own_pause",
         "_served_at",
+        "_witness_due",
         "asked_until",
         "failures",
         "gap",
@@ -59,6 +61,7 @@ class Throttle:
         self.witness: str | None = None  # its URL may hold a key, so it is never stored or logged
         self._own_pause = 0.0  # the length of the last one
         self._served_at: float | None = None
+        self._witness_due = _WITNESS_EVERY  # other workers' failures can make the count jump
         self._is_vouched_for = False  # the last page to be served was a witness
         self._is_home_served = False  # while the other pages are refused
 
@@ -74,7 +77,15 @@ class Throttle:
 
     @property
     def wants_witness(self) -> bool:
-        return self.failures > 0 and self.failures % _WITNESS_EVERY == 0
+        return self.failures >= self._witness_due
+
+    @property
+    def is_first_witness(self) -> bool:
+        """The first goes at once. Later ones wait as probes do, or a limiter would refuse all."""
+        return self.failures <= _WITNESS_EVERY
+
+    def note_witness_asked(self) -> None:
+        self._witness_due = self.failures + _WITNESS_EVERY
 
     def served(self, now: float, url: str | None = None) -> None:
         """`url` is given if the page can be a witness."""
@@ -86,7 +97,7 @@ class Throttle:
 
     def end_pause(self) -> None:
         self.failures, self._own_pause, self.paused_until = 0, 0.0, 0.0
-        self._is_home_served = False
+        self._is_home_served, self._witness_due = False, _WITNESS_EVERY
 
     def is_free(self, ticket: Ticket, reply: Reply) -> bool:
         """Whether a failed try uses up no retry."""
@@ -94,6 +105,10 @@ class Throttle:
         if ticket.method not in ("GET", "HEAD") and reply.status != 429:
             return False
         has_served = self._served_at is not None or self._is_home_served
+        # A limiter refuses healthy pages at random, and may well hit the same one a few times.
+        may_be_limiter = reply.says_too_fast and not self._is_vouched_for
+        if has_served and may_be_limiter and ticket.retry_times < _TRIES_A_LIMITER_MAY_COST:
+            return True
         return has_served and not self._is_own_fault(ticket)
 
     def _is_own_fault(self, ticket: Ticket) -> bool:
@@ -105,7 +120,7 @@ class Throttle:
     def failed(self, ticket: Ticket, reply: Reply, now: float) -> bool:
         """Returns whether that was news. A request that was already on the wire brings none."""
         self._heed_retry_after(reply, now)
-        if ticket.sent_at < self.reacted_at or (self.failures and self._is_own_fault(ticket)):
+        if ticket.sent_at < self.reacted_at:
             return False
         self._react(reply, now)
         return True
@@ -121,7 +136,8 @@ class Throttle:
             self._is_home_served = True
             self._pause_for(self._own_pause, self.reacted_at)
         else:
-            self.gap = self._gap_before_failures  # a limiter would have refused the witness too
+            if self.is_first_witness:  # a limiter would have refused it too
+                self.gap = self._gap_before_failures
             self.served(now)
             self._is_vouched_for = True
 

@@ -59,7 +59,8 @@ class Ticket:
     is_released: bool = False  # its origin is paced, and this gap's one request is this one
     sent_at: float = 0.0  # 0 unless it reached the download handler
 
-    # These three come with a retry, and tell of its earlier tries.
+    # These come with a retry, and tell of its earlier tries.
+    retry_times: int = 0  # as Scrapy counts them, so with the free ones
     failed_at: float | None = None  # the last time
     was_charged: bool = False  # one of them has used up a retry
     method: str = "GET"

@@ -38,6 +38,7 @@ class Retries:
         return NO_REPLY if isinstance(error, self._exceptions) else None
 
     def read_earlier_tries(self, ticket: Ticket) -> None:
+        ticket.retry_times = ticket.request.meta.get("retry_times", 0)
         if earlier := ticket.request.meta.get(_FAILED_KEY):
             ticket.failed_at, ticket.was_charged = earlier
 
