@@ -12,7 +12,8 @@ class Activity:
     """What the crawl as a whole has been doing. Probes of refusing origins do not count."""
 
     last_busy: float = 0.0  # when it last had a page or a media file to download or to pace
-    has_pages: bool = False
+    has_pages: bool = False  # robots.txt has let a page pass
+    has_served: bool = False  # some origin has served one
     began: float = 0.0
     # The origins that get no further pages, as their earlier ones wait for media files.
     over_share: set[str] = field(default_factory=set)

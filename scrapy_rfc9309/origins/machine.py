@@ -71,7 +71,7 @@ class Origin:
         self.name, self.site = name, site
         self.turn, self._release = Turn(), Release()
         self._last_start = float("-inf")  # of a paced request, in the download handler
-        self.pages = Pages(name, rules.backoff)
+        self.pages = Pages(name, rules.backoff, activity)
         self._rules, self._activity = rules, activity
         self._files: dict[str, Files] = {}  # by crawler
 
@@ -270,18 +270,24 @@ class Origin:
         pages = self.pages
         until = pages.paused_until
         if pages.is_asking_witness:
-            if ticket.kind != "own":
+            if not ticket.is_awaited:  # the witness may itself be waiting for such a token
                 return Wait("pause", now + RECHECK, until, answer=pages.answer)
             if pages.throttle.is_first_witness:
                 until = pages.throttle.asked_until  # it goes at once, unless the site objects
         if now >= until:
             return None
         if pages.state is not State.GIVEN_UP or pages.is_asking_witness:
-            return Wait("pause", until, until, answer=pages.answer)
+            deadline = self._deadline_of_pause(ticket, now)
+            ask_at = deadline if now < deadline < until else until
+            return Wait("pause", ask_at, until, answer=pages.answer)
         if ticket.can_keep and self._rules.holding.timeout:
             return Wait("resume", until, until, answer=pages.answer)
         case = self.case(ticket)
         return Deny("refusing", case, replace(case.decide(), answer=pages.answer))
+
+    def _deadline_of_pause(self, ticket: Ticket, now: float) -> float:
+        since = self.pages.held_since(now)
+        return self._rules.holding.deadline_of_known(since, self._free_until(ticket))
 
     def _by_pace(self, ticket: Ticket, go: Go, now: float) -> Status:
         turn, pages = self.turn, self.pages
@@ -375,9 +381,14 @@ class Origin:
             self.turn.lease, self.turn.delay = Lease.CLAIMING, self.delay(ticket.crawler)
             return [m.ClaimTurn(self.turn.delay)]
         if self.pages.is_failing:
-            holding, since = self._rules.holding, self.pages.held_since(now)
-            deadline = holding.deadline_of_known(since, self._free_until(ticket))
-            return self.pages.hold(ticket.agent, deadline, bool(holding.timeout), now)
+            was_asking, deadline = (
+                self.pages.is_asking_witness,
+                self._deadline_of_pause(ticket, now),
+            )
+            actions = self.pages.hold(
+                ticket.agent, deadline, bool(self._rules.holding.timeout), now
+            )
+            return actions if was_asking else [*actions, *self._ask_witness_if_due(ticket, now)]
         if wait.reason != "pace":
             return []
         if ticket.is_work:
@@ -488,18 +499,20 @@ class Origin:
                 files.tdmrep.valid_until = min(files.tdmrep.valid_until, files.tdmrep_until)
             was_asking = self.pages.is_asking_witness
             actions = self.pages.answered(ticket, reply, now)
-            if self.pages.is_asking_witness and not was_asking:
-                actions += self._ask_witness(ticket, now)
+            if not was_asking:
+                actions += self._ask_witness_if_due(ticket, now)
         if self.turn.holder is ticket:
             actions += self._end_turn(now, is_spent=True)
         return actions
 
-    def _ask_witness(self, like: Ticket, now: float) -> list[Action]:
-        url = self.pages.throttle.witness or f"{self.name}/"
-        witness = replace(like, kind="own", url=url, sent_as=None)
+    def _ask_witness_if_due(self, failing: Ticket, now: float) -> list[Action]:
+        if not self.pages.is_asking_witness:
+            return []
+        url, like = self.pages.throttle.witness or (f"{self.name}/", failing.request)
+        witness = replace(failing, kind="own", url=url, sent_as=None)
         if self._rules.is_dry_run or not self.case(witness).is_allowed():
             return self.pages.witness_answered(None, now)
-        return [m.GetWitness(url, like.request)]
+        return [m.GetWitness(url, like)]
 
     def _end_turn(self, now: float, *, is_spent: bool) -> list[Action]:
         turn = self.turn

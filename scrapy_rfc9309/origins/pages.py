@@ -12,11 +12,12 @@ Only PAUSED and GIVEN UP concern the user and the other workers of a fleet.
 from enum import Enum, auto
 
 from scrapy_rfc9309.origins import messages as m
+from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.messages import Action, Wake
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import HOUR
 from scrapy_rfc9309.origins.reply import SERVED, Reply
-from scrapy_rfc9309.origins.throttle import Backoff, Throttle
+from scrapy_rfc9309.origins.throttle import Backoff, Throttle, Witness
 from scrapy_rfc9309.origins.ticket import Ticket
 
 _PROBES_BEFORE_GIVING_UP = 5
@@ -46,9 +47,9 @@ class Pages:
         "throttle",
     )
 
-    def __init__(self, origin: str, backoff: Backoff) -> None:
+    def __init__(self, origin: str, backoff: Backoff, activity: Activity) -> None:
         self._origin, self._backoff = origin, backoff
-        self.throttle = Throttle(backoff)
+        self.throttle = Throttle(backoff, activity)
         self.pause: Pause | None = None  # as the fleet shares it, until the site serves again
         self.is_asking_witness = False
         self._agent = ""
@@ -97,11 +98,12 @@ class Pages:
                 actions.append(m.Throttled(reply.words, throttle.gap.rate))
         return [*actions, *self._share_if_long(now), Wake()]
 
-    def _as_witness(self, ticket: Ticket) -> str | None:
-        is_home = ticket.url.removesuffix("/") == self._origin
-        return ticket.url if ticket.method == "GET" and not is_home else None
+    def _as_witness(self, ticket: Ticket) -> Witness | None:
+        if ticket.method != "GET" or ticket.url.removesuffix("/") == self._origin:
+            return None
+        return Witness(ticket.url, ticket.request)
 
-    def served(self, now: float, witness: str | None = None) -> list[Action]:
+    def served(self, now: float, witness: Witness | None = None) -> list[Action]:
         was_failing = self.is_failing
         self.throttle.served(now, witness)
         return self._resume(now) if was_failing else []
@@ -109,10 +111,9 @@ class Pages:
     def witness_answered(self, reply: Reply | None, now: float) -> list[Action]:
         """`reply` is None if the witness could not be asked for."""
         self.is_asking_witness = False
-        self.throttle.note_witness_asked()
-        if reply is None or not (self.throttle.failures or reply.retry_after):
-            return [Wake()]
         self.throttle.witness_answered(reply, now)
+        if reply is None:
+            return [Wake()]
         return [*self._share_if_long(now), Wake()] if self.throttle.failures else self._resume(now)
 
     def _share_if_long(self, now: float) -> list[Action]:
@@ -190,9 +191,12 @@ class Pages:
         self._agent, self._held_since, self._last_held = agent, self.held_since(now), now
         throttle = self.throttle
         actions: list[Action] = [self._tell(self.pause)] if self.pause and not self._is_told else []
-        is_hopeless = throttle.failures > _PROBES_BEFORE_GIVING_UP and not self.is_asking_witness
-        if self._is_given_up or not is_hopeless or throttle.reacted_at < deadline:
+        if self._is_given_up or throttle.failures <= _PROBES_BEFORE_GIVING_UP or now < deadline:
             return actions
+        if throttle.witnessed_at < deadline:  # a witness has the last word, and need not wait
+            is_news = not self.is_asking_witness or throttle.paused_until > now
+            self.is_asking_witness, throttle.paused_until = True, min(throttle.paused_until, now)
+            return [*actions, Wake()] if is_news else actions
         self._is_given_up = True
         begun = self.pause or Pause(self._origin, "paused", self.answer, self.held_since(now), 0.0)
         self.pause = begun.changed(

@@ -10,8 +10,10 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from scrapy_rfc9309.origins.gap import Gap
+from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.reply import SERVED, Reply
 from scrapy_rfc9309.origins.ticket import Ticket
 
@@ -32,12 +34,20 @@ class Backoff:
     retried_statuses: frozenset[int] = frozenset({408, 429, 500, 502, 503, 504, 522, 524})
 
 
+class Witness(NamedTuple):
+    """Its URL and headers may hold a key, so it is never stored or logged."""
+
+    url: str
+    request: Any
+
+
 class Throttle:
     __slots__ = (
+        "_activity",
+        "_are_pages_blamed",
         "_backoff",
         "_gap_before_failures",
         "_is_home_served",
-        "_is_vouched_for",
         "_own_pause",
         "_served_at",
         "_witness_due",
@@ -48,22 +58,28 @@ class Throttle:
         "paused_until",
         "reacted_at",
         "witness",
+        "witnessed_at",
     )
 
-    def __init__(self, backoff: Backoff) -> None:
-        self._backoff = backoff
+    def __init__(self, backoff: Backoff, activity: Activity) -> None:
+        self._backoff, self._activity = backoff, activity
         self.gap = self._gap_before_failures = Gap()
         self.failures = 0  # in a row
         self.last_failure = SERVED
         self.reacted_at = float("-inf")
         self.paused_until = 0.0  # by our own choice
         self.asked_until = 0.0  # by the site's Retry-After
-        self.witness: str | None = None  # its URL may hold a key, so it is never stored or logged
+        self.witness: Witness | None = None
+        self.witnessed_at = float("-inf")  # when the last one was answered
         self._own_pause = 0.0  # the length of the last one
         self._served_at: float | None = None
         self._witness_due = _WITNESS_EVERY  # other workers' failures can make the count jump
-        self._is_vouched_for = False  # the last page to be served was a witness
+        self._are_pages_blamed = False  # by the last witness, and no page was served since
         self._is_home_served = False  # while the other pages are refused
+
+    @property
+    def has_served(self) -> bool:
+        return self._served_at is not None
 
     @property
     def is_probing(self) -> bool:
@@ -84,15 +100,13 @@ class Throttle:
         """The first goes at once. Later ones wait as probes do, or a limiter would refuse all."""
         return self.failures <= _WITNESS_EVERY
 
-    def note_witness_asked(self) -> None:
-        self._witness_due = self.failures + _WITNESS_EVERY
-
-    def served(self, now: float, url: str | None = None) -> None:
-        """`url` is given if the page can be a witness."""
+    def served(self, now: float, witness: Witness | None = None) -> None:
+        """`witness` is given if the page can be one."""
         last = self._served_at
         self.gap.note_served(now - last if last is not None and last > self.reacted_at else None)
-        self._served_at, self._is_vouched_for = now, False
-        self.witness = url or self.witness
+        self._served_at, self._are_pages_blamed = now, False
+        self._activity.has_served = True
+        self.witness = witness or self.witness
         self.end_pause()
 
     def end_pause(self) -> None:
@@ -104,12 +118,12 @@ class Throttle:
         # The server may have acted on anything but a GET, unless it says that it did not.
         if ticket.method not in ("GET", "HEAD") and reply.status != 429:
             return False
-        has_served = self._served_at is not None or self._is_home_served
+        if self._are_pages_blamed or not (self.has_served or self._is_home_served):
+            return False
         # A limiter refuses healthy pages at random, and may well hit the same one a few times.
-        may_be_limiter = reply.says_too_fast and not self._is_vouched_for
-        if has_served and may_be_limiter and ticket.retry_times < _TRIES_A_LIMITER_MAY_COST:
+        if reply.says_too_fast and ticket.retry_times < _TRIES_A_LIMITER_MAY_COST:
             return True
-        return has_served and not self._is_own_fault(ticket)
+        return not self._is_own_fault(ticket)
 
     def _is_own_fault(self, ticket: Ticket) -> bool:
         """Whether the page has failed before, and the site has served another since."""
@@ -122,24 +136,30 @@ class Throttle:
         self._heed_retry_after(reply, now)
         if ticket.sent_at < self.reacted_at:
             return False
-        self._react(reply, now)
+        self._react(reply, now, is_retry=ticket.failed_at is not None)
         return True
 
-    def witness_answered(self, reply: Reply, now: float) -> None:
+    def witness_answered(self, reply: Reply | None, now: float) -> None:
+        """`reply` is None if the witness could not be asked for."""
+        self._witness_due, self.witnessed_at = self.failures + _WITNESS_EVERY, now
+        self._are_pages_blamed = reply is None  # so they get Scrapy's tries, and no more
+        if reply is None or not (self.failures or reply.retry_after):
+            return
         if reply.is_failure(self._backoff.retried_statuses):
             self._is_home_served = False
             self._heed_retry_after(reply, now)
-            self._react(reply if reply.status else self.last_failure, now)
+            self._react(reply if reply.status else self.last_failure, now, is_retry=True)
         elif self.witness is None and self.last_failure.may_be_a_ban:
             # The home page stood in, and a CDN may serve that through a ban. So the origin stays
             # paused, but the probes get through its queue, in case only the first pages are bad.
             self._is_home_served = True
             self._pause_for(self._own_pause, self.reacted_at)
-        else:
-            if self.is_first_witness:  # a limiter would have refused it too
-                self.gap = self._gap_before_failures
+        elif self.is_first_witness:  # a limiter would have refused it too
+            self.gap = self._gap_before_failures
             self.served(now)
-            self._is_vouched_for = True
+            self._are_pages_blamed = True
+        else:
+            self.served(now)
 
     def join_pause(self, failures: int, until: float, asked_until: float, now: float) -> None:
         """Another worker has met the failures."""
@@ -154,18 +174,20 @@ class Throttle:
             until = now + min(reply.retry_after, self._backoff.longest)
             self.asked_until = max(self.asked_until, until)
 
-    def _react(self, reply: Reply, now: float) -> None:
+    def _react(self, reply: Reply, now: float, *, is_retry: bool) -> None:
         if not self.failures:
             self._gap_before_failures = copy(self.gap)
         self.failures += 1
         self.last_failure, self.reacted_at = reply, now
-        is_about_rate = reply.says_too_fast and not self._is_vouched_for
+        is_about_rate = reply.says_too_fast and not self._are_pages_blamed
         if is_about_rate and self.failures <= _FAILURES_THAT_WIDEN:
             self.gap.widen(now, self._backoff.longest, is_costly=bool(reply.retry_after))
 
         if self._own_pause:
-            self._pause_for(2 * self._own_pause, now)
-        elif self._served_at is None:
+            # A few links to a site that serves none of them should not keep a good crawl waiting.
+            is_side_link = is_retry and not self.has_served and self._activity.has_served
+            self._pause_for(self._own_pause * (1 if is_side_link else 2), now)
+        elif not self.has_served:
             # A site that says how long to wait is taken at its word, the first time.
             self._pause_for(_FIRST_PAUSE if reply.retry_after else self._backoff.first, now)
         elif self.failures > 1:

@@ -1,6 +1,7 @@
 import pytest
 
 from scrapy_rfc9309.origins import messages as m
+from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.pages import Pages, State
 from scrapy_rfc9309.origins.pause import Pause
 from scrapy_rfc9309.origins.record import HOUR
@@ -14,7 +15,7 @@ START = 1.8e9
 
 @pytest.fixture
 def pages():
-    pages = Pages(ORIGIN, Backoff(first=5, longest=600))
+    pages = Pages(ORIGIN, Backoff(first=5, longest=600), Activity())
     answer(pages, SERVED)
     return pages
 
@@ -72,11 +73,11 @@ def test_a_witnesss_retry_after_is_kept_although_a_page_was_served_meanwhile(pag
 def test_neither_a_post_nor_the_home_page_becomes_the_witness(pages):
     answer(pages, SERVED, path="/form", method="POST")
     answer(pages, SERVED, path="/")
-    assert pages.throttle.witness == f"{ORIGIN}/page"
+    assert pages.throttle.witness.url == f"{ORIGIN}/page"
 
 
 def test_no_longest_pause_turns_the_throttle_off():
-    pages = Pages(ORIGIN, Backoff(first=5, longest=0))
+    pages = Pages(ORIGIN, Backoff(first=5, longest=0), Activity())
     assert answer(pages, Reply(429, 30)) == []
     assert pages.state is State.SERVING
 
@@ -84,10 +85,13 @@ def test_no_longest_pause_turns_the_throttle_off():
 @pytest.mark.parametrize(
     ("failures", "seconds_left", "is_given_up"), [(5, 0, False), (6, 1, False), (6, 0, True)]
 )
-def test_giving_up_takes_five_failed_probes_and_the_deadline(
+def test_giving_up_takes_five_failed_probes_the_deadline_and_a_last_witness(
     pages, failures, seconds_left, is_given_up
 ):
     now = fail(pages, failures)
+    pages.hold("bot", now + seconds_left, True, now)
+    assert (pages.state is State.GIVEN_UP, pages.is_asking_witness) == (False, is_given_up)
+    pages.witness_answered(Reply(429), now)
     pages.hold("bot", now + seconds_left, True, now)
     assert (pages.state is State.GIVEN_UP) == is_given_up
 

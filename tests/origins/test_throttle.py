@@ -1,5 +1,6 @@
 import pytest
 
+from scrapy_rfc9309.origins.holding import Activity
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.origins.reply import NO_REPLY, SERVED, Reply
 from scrapy_rfc9309.origins.throttle import Backoff, Throttle
@@ -11,12 +12,12 @@ WITNESS = "http://a.example/served"
 @pytest.fixture
 def stranger():
     """Of an origin that has served nothing."""
-    return Throttle(Backoff(first=5, longest=600))
+    return Throttle(Backoff(first=5, longest=600), Activity())
 
 
 @pytest.fixture
 def throttle():
-    throttle = Throttle(Backoff(first=5, longest=600))
+    throttle = Throttle(Backoff(first=5, longest=600), Activity())
     throttle.served(10, WITNESS)
     return throttle
 

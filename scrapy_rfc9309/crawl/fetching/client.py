@@ -123,6 +123,8 @@ class Client:
         request.meta["dont_obey_robotstxt"] = not hop.is_obeying
         if hop.is_file:
             request.meta["is_robotstxt_request"] = True  # as Scrapy 2.20 marks its own
+        elif request.url == page.url:  # a page is asked for again, and may need its key or cookie
+            request.headers.update(page.headers)
         hop.url = request.url  # as Scrapy spells it
         if hop.is_obeying and hop.at_home:
             self._engine.count_as_last_download(page, request)

@@ -70,10 +70,15 @@ class Fetcher:
             self._engine.stats.inc_value("robotstxt/usage/tdmrep_failed")
         return fetch, answer.body
 
-    async def ask_page(self, url: str, like: Request) -> Reply:
-        """How the site answers a page that no spider will see. It travels as `like` does."""
-        page = (await self._get_as_a_page(url, like, is_file=False)).response
-        return NO_REPLY if page is None else reply_of(page)
+    async def ask_page(self, url: str, like: Request) -> Reply | None:
+        """How the site answers a page that no spider will see. It travels as `like` does.
+
+        None if the project kept it from the site, as a middleware that drops known URLs does.
+        """
+        answer = await self._get_as_a_page(url, like, is_file=False)
+        if answer.response is not None:
+            return reply_of(answer.response)
+        return None if answer.trouble == "project" else NO_REPLY
 
     async def _get_as_a_page(self, url: str, cause: Request, *, is_file: bool) -> Answer:
         """It keeps to robots.txt and to the pace. Raises Abandoned if the site was not asked."""
