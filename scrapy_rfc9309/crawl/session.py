@@ -132,7 +132,7 @@ class Session:
             engine.around_sending(self.signer.send)
         self.driver.loader.open()
         engine.around_sending(self._wire.send)
-        engine.around_middlewares(self._endings.follow)
+        engine.around_middlewares(self._endings.begin_and_end)
         with own_faults():
             await self._read_pauses()
             await self._sync_sites()
@@ -151,6 +151,7 @@ class Session:
                 self.waiting_room,
                 self.notices,
                 self.skips,
+                self.outcomes.note_dropped,
             )
             engine.replace_scheduler(self.scheduler)
         engine.name_item_pages(item_page)
@@ -223,8 +224,7 @@ class Session:
         await self.driver.loader.close()
         if (forbidden := self._endings.close_reason.forbidden_start) is not None:
             self.notices.start_is_forbidden(forbidden)
-        parts = self.driver, self.outcomes, self.dry_run, self.skips, self.notices, self.fetched
-        for part in parts:
+        for part in self.driver, self.dry_run, self.skips, self.notices, self.fetched:
             if part:
                 with own_faults():
                     part.close()

@@ -16,7 +16,7 @@ _WIDEN = 1.3
 # A refusal after so few pages shows that the gap is still far too small.
 _FEW_PAGES, _WIDEN_MUCH = 3, 2.5
 # After so many served pages the gap is back at the one that was refused.
-_PAGES_TO_RETURN = 25
+_PAGES_TO_RETURN, _FEWEST_PAGES_TO_RETURN = 25, 5
 _PAGES_TO_MEASURE = 10
 _SHORTEST, _LONGEST = 0.002, 60.0
 _LONGEST_FIRST_GUESS = 1.0
@@ -26,6 +26,7 @@ class Gap:
     __slots__ = (
         "_longest",
         "_pages_since_refusal",
+        "_pages_to_return",
         "_refused",
         "_usual_interval",
         "_widened_by",
@@ -41,6 +42,7 @@ class Gap:
         self.rate: float | None = None  # the pages a second that the site serves between refusals
         self._refused, self._widened_by = 0.0, 1.0
         self._pages_since_refusal = 0
+        self._pages_to_return: float = _PAGES_TO_RETURN
         self._usual_interval = 0.0  # between served pages, which gives the first guess
         self._longest = _LONGEST
         # A window runs from one refusal to a later one.
@@ -55,7 +57,7 @@ class Gap:
         self._pages_since_refusal += 1
         self._window_pages += 1
         if self.seconds:
-            way_left = 1 - self._pages_since_refusal / _PAGES_TO_RETURN
+            way_left = 1 - self._pages_since_refusal / self._pages_to_return
             self.seconds = self._refused * self._widened_by ** (way_left**3)
             if self.seconds < _SHORTEST / 2:
                 self.seconds = 0.0
@@ -69,7 +71,12 @@ class Gap:
         wider = (self.seconds or first_guess) * self._widened_by
         self.seconds = min(wider, self._longest, longest)
         self._refused = self.seconds / self._widened_by
-        self._pages_since_refusal = 0
+        self._pages_since_refusal, self._pages_to_return = 0, _PAGES_TO_RETURN
+        if is_far_off:
+            # That was a guess: chance or another worker may have caused the refusals. The wider
+            # the gap, the more a wrong guess costs with each page, so the sooner it is given up.
+            pages = _PAGES_TO_RETURN / (1 + 2 * self._refused)
+            self._pages_to_return = max(pages, _FEWEST_PAGES_TO_RETURN)
 
     def _measure(self, now: float) -> None:
         """Between two refusals a limiter serves at its rate, so going far slower cannot help.

@@ -230,9 +230,8 @@ class Origin:
     def _by_outage(self, ticket: Ticket, files: Files, now: float) -> Status:
         robots, outage = files.robots, files.outage
         assert robots.record
-        if (
-            ticket.kind == "own" or self._rules.is_dry_run
-        ):  # another origin's pages may wait for ours
+        # Another origin's pages may be waiting for a request of our own.
+        if ticket.kind == "own" or self._rules.is_dry_run:
             return _deny(self.case(ticket))
         if robots.record.last_attempt.trouble == "project":  # waiting would not mend it
             return _deny(self.case(ticket))
@@ -268,16 +267,16 @@ class Origin:
 
     def _by_pause(self, ticket: Ticket, now: float) -> Deny | Wait | None:
         pages = self.pages
-        until = pages.paused_until
+        until, deadline = pages.paused_until, self._deadline_of_pause(ticket, now)
         if pages.is_asking_witness:
             if not ticket.is_awaited:  # the witness may itself be waiting for such a token
                 return Wait("pause", now + RECHECK, until, answer=pages.answer)
-            if pages.throttle.is_first_witness:
+            is_last_witness = pages.throttle.witnessed_at < deadline <= now
+            if pages.throttle.is_first_witness or is_last_witness:
                 until = pages.throttle.asked_until  # it goes at once, unless the site objects
         if now >= until:
             return None
         if pages.state is not State.GIVEN_UP or pages.is_asking_witness:
-            deadline = self._deadline_of_pause(ticket, now)
             ask_at = deadline if now < deadline < until else until
             return Wait("pause", ask_at, until, answer=pages.answer)
         if ticket.can_keep and self._rules.holding.timeout:
@@ -381,20 +380,17 @@ class Origin:
             self.turn.lease, self.turn.delay = Lease.CLAIMING, self.delay(ticket.crawler)
             return [m.ClaimTurn(self.turn.delay)]
         if self.pages.is_failing:
-            was_asking, deadline = (
-                self.pages.is_asking_witness,
-                self._deadline_of_pause(ticket, now),
-            )
-            actions = self.pages.hold(
-                ticket.agent, deadline, bool(self._rules.holding.timeout), now
-            )
+            was_asking, may_keep = self.pages.is_asking_witness, bool(self._rules.holding.timeout)
+            deadline = self._deadline_of_pause(ticket, now)
+            actions = self.pages.hold(ticket.agent, deadline, may_keep, now)
             return actions if was_asking else [*actions, *self._ask_witness_if_due(ticket, now)]
         if wait.reason != "pace":
             return []
         if ticket.is_work:
             self._activity.note_busy(min(self.turn.due(wait.gap, now), wait.until))
         is_replaced = self.site is not None and self.site.delay is not None
-        if files.delay and self._obeys and not is_replaced and self._rules.longest_delay:
+        is_obeyed = self._obeys and not is_replaced and self._rules.longest_delay
+        if is_obeyed and files.delay and files.delay.seconds:
             return [m.Slowed(files.delay, self.delay(ticket.crawler))]
         return []
 

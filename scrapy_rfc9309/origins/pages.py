@@ -193,10 +193,9 @@ class Pages:
         actions: list[Action] = [self._tell(self.pause)] if self.pause and not self._is_told else []
         if self._is_given_up or throttle.failures <= _PROBES_BEFORE_GIVING_UP or now < deadline:
             return actions
-        if throttle.witnessed_at < deadline:  # a witness has the last word, and need not wait
-            is_news = not self.is_asking_witness or throttle.paused_until > now
-            self.is_asking_witness, throttle.paused_until = True, min(throttle.paused_until, now)
-            return [*actions, Wake()] if is_news else actions
+        if throttle.witnessed_at < deadline:  # a witness has the last word
+            self.is_asking_witness = True
+            return actions
         self._is_given_up = True
         begun = self.pause or Pause(self._origin, "paused", self.answer, self.held_since(now), 0.0)
         self.pause = begun.changed(

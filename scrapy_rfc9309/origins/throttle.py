@@ -4,7 +4,8 @@
 2. Failures in a row double a pause, and one request goes at a time. A served page ends that.
    A Retry-After is the least pause, and nothing that the site serves ends it early.
 3. After every fourth failure in a row, the last page that was served is asked for once more. If
-   this witness is served again, the failures were the pages' own.
+   this witness is served again, the failures were the pages' own. One more witness is asked for
+   before the origin is given up.
 4. A try is free, and uses up no retry, if the site and not the page seems to be at fault.
 """
 

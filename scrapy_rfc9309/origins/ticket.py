@@ -4,8 +4,10 @@
     in the     the earlier  our          the later  before its  just before  the middlewares
     scheduler  middlewares  middleware   ones       slot        the handler  see the answer
 
-A request waits at QUEUED, CHECKING and AT WIRE. Once it has passed our middleware it does not go
-back to a queue, unless this run of the crawl will not send it any more.
+A request waits at QUEUED, CHECKING and AT WIRE. A page that has long to wait at CHECKING ends this
+ticket and goes back to its queue. Once it has passed our middleware it does not, unless this run
+of the crawl will not send it any more. LANDED is the one stage of a further ticket, for the URL to
+which a browser was redirected.
 """
 
 from collections.abc import Callable

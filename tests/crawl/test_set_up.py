@@ -44,18 +44,17 @@ async def test_the_add_on_leaves_one_middleware_where_the_user_put_it(
         custom_settings = {"DOWNLOADER_MIDDLEWARES": listed}
 
     web = site(RULES)
-    spider = await crawl([web.url("/private")], Custom)
+    spider = await crawl([web.url("/private"), web.url()], Custom)
     assert robots_middlewares(spider) == [expected]
-    assert [hit.path for hit in web.hits] == ["/robots.txt"]
+    assert [hit.path for hit in web.hits] == ["/robots.txt", "/page"]
     assert messages(caplog, "WARNING") == []
 
 
 @ensureDeferred
 async def test_listed_by_hand_it_obeys_and_warns_if_scrapys_is_on_too(site, caplog):
     web = site(RULES)
-    spider = await crawl(
-        [web.url("/private")], ADDONS={}, DOWNLOADER_MIDDLEWARES={OURS: 99}, JOBDIR="job"
-    )
+    plan = [web.url("/private"), web.url()]
+    spider = await crawl(plan, ADDONS={}, DOWNLOADER_MIDDLEWARES={OURS: 99}, JOBDIR="job")
     assert spider.errors == [RobotsDisallowed]
     [both_on] = messages(caplog, "WARNING")
     assert "is on as well" in both_on

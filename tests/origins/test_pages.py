@@ -91,7 +91,8 @@ def test_giving_up_takes_five_failed_probes_the_deadline_and_a_last_witness(
     now = fail(pages, failures)
     pages.hold("bot", now + seconds_left, True, now)
     assert (pages.state is State.GIVEN_UP, pages.is_asking_witness) == (False, is_given_up)
-    pages.witness_answered(Reply(429), now)
+    if pages.is_asking_witness:
+        pages.witness_answered(Reply(429), now)
     pages.hold("bot", now + seconds_left, True, now)
     assert (pages.state is State.GIVEN_UP) == is_given_up
 

@@ -1,6 +1,7 @@
 """Whole crawls with the default settings, at real rates, on the simulation's false clock."""
 
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 import pytest
@@ -72,9 +73,13 @@ def test_a_long_crawl_has_at_most_one_request_in_ten_refused(burst):
     assert result.refusals <= (result.served + result.refusals) / 10
 
 
-@pytest.mark.parametrize("burst", [0, 5])
-def test_three_workers_behind_one_limiter_get_every_page(burst):
-    assert crawl(Site(limiter=TokenBucket(4, burst)), pages(200), workers=3).served == 200
+@pytest.mark.parametrize(("burst", "times_the_shortest"), [(0, 5), (5, 2)])
+def test_three_workers_behind_one_limiter_get_every_page_and_none_starves(
+    burst, times_the_shortest
+):
+    results = [crawl(Site(limiter=TokenBucket(4, burst)), pages(200), seed, 3) for seed in range(5)]
+    assert [result.served for result in results] == [200] * 5
+    assert median(result.seconds for result in results) <= times_the_shortest * 200 / 4
 
 
 @pytest.mark.parametrize("workers", [1, 3])

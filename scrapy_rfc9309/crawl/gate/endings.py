@@ -60,7 +60,7 @@ class Endings:
         self._is_dry_run = is_dry_run
         self.close_reason = CloseReason()
 
-    async def follow(
+    async def begin_and_end(
         self, middlewares: Middlewares, download: Download, request: Request
     ) -> Response | Request:
         ticket, url = self._tickets.begin(request), request.url
@@ -133,8 +133,6 @@ class Endings:
         """A middleware has answered with a request: a redirect, a retry or a rewritten one."""
         request, reply = ticket.request, _last_reply(ticket)
         page = asked.page_of(request)
-        if ticket.kind == "page":
-            self._outcomes.note_follow_up()
         if asked.is_redirect(request, following):
             asked.carry_over_redirect(page, request, following)
         elif following.callback == request.callback or not ticket.sent_at:

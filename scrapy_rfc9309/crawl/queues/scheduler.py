@@ -6,7 +6,7 @@ wait is. Those of a scheduler that we do not know wait in the downloader instead
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
@@ -54,10 +54,12 @@ class WaitingScheduler(BaseScheduler):
         waiting_room: WaitingRoom,
         notices: Notices,
         skips: Skips,
+        on_drop: Callable[[Request], None],
     ) -> None:
         self._inner = inner = UserScheduler(engine.scheduler, engine.crawler)
         self._engine, self._driver, self._waiting_room = engine, driver, waiting_room
         self._notices, self._skips, self._is_dry_run = notices, skips, config.dry_run
+        self._on_drop = on_drop
         self._agents, notices.can_resume = Agents(engine.crawler), inner.can_resume
         self._tickets, tickets.can_keep = tickets, inner.can_resume
         self.is_known, self.can_resume = inner.is_known, inner.can_resume
@@ -95,7 +97,10 @@ class WaitingScheduler(BaseScheduler):
         return True
 
     def enqueue_request(self, request: Request) -> bool:
-        return self.takes_back(request) or self._inner.enqueue_request(request)
+        is_queued = self.takes_back(request) or self._inner.enqueue_request(request)
+        if not is_queued:  # a receiver of `request_dropped` would cost far more for each link
+            self._on_drop(request)
+        return is_queued
 
     def next_request(self) -> Request | None:
         # The engine may have been woken from within a download, whose context it then inherits.

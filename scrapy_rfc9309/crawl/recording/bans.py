@@ -40,13 +40,18 @@ class Bans:
         self._store, self._losses, self._tell = store, losses, tell
         self._is_dry_run = is_dry_run
         self._streaks: dict[str, _Streak] = {}  # the one that was added to last comes last
-        self._stored: dict[str, Pause] = {}  # the bans that are on record, by origin
+        self._stored: dict[str, Pause] = {}  # what earlier runs left on record, by origin
         self._last_to_answer: str | None = None
 
     async def open(self) -> None:
-        """A ban that an earlier run met is over when this one is served."""
+        """A ban or a pause that an earlier run met is over when this one is served.
+
+        One with a Retry-After that still runs is taken over, and ended, by the origin's throttle.
+        """
         pauses: list[Pause] = await self._store.ask(lambda store: store.pauses(0), [])
-        self._stored.update((one.origin, one) for one in pauses if one.state == "denied")
+        for pause in pauses:
+            if pause.state != "over" and pause.asked_until <= time.time():
+                self._stored[pause.origin] = pause
 
     def note_denial(self, origin: str, page: Page, agent: str, answer: str) -> None:
         self._last_to_answer = None

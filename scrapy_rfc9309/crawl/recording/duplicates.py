@@ -1,29 +1,13 @@
 """Retries and redirects that the duplicate filter drops, so that no download ends their pages."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable
 
 from scrapy import Request
 
 from scrapy_rfc9309.crawl.recording.asked import Page, page_of
-from scrapy_rfc9309.crawl.scrapy_private.engine import Engine
 
 # Scrapy puts a redirect ahead of other requests, so its end is soon known.
 _REMEMBERED = 1000
-
-
-def watch_drops(engine: Engine, on_drop: Callable[[Request], None]) -> None:
-    """A receiver of `request_dropped` would cost far more, for each repeated link of each page."""
-    scheduler = engine.scheduler
-    enqueue = scheduler.enqueue_request
-
-    def enqueue_or_tell(request: Request) -> bool:
-        is_queued: bool = enqueue(request)
-        if not is_queued:
-            on_drop(request)
-        return is_queued
-
-    scheduler.enqueue_request = enqueue_or_tell
 
 
 class SharedTargets:

@@ -12,7 +12,7 @@ from scrapy_rfc9309.crawl.fetching.headers import reply_of
 from scrapy_rfc9309.crawl.gate.agents import Agents
 from scrapy_rfc9309.crawl.recording.asked import Page, earlier_reply, is_follow_up, page_of
 from scrapy_rfc9309.crawl.recording.bans import Bans
-from scrapy_rfc9309.crawl.recording.duplicates import SharedTargets, watch_drops
+from scrapy_rfc9309.crawl.recording.duplicates import SharedTargets
 from scrapy_rfc9309.crawl.recording.failures import error_in_words, is_asked_for, is_placeholder
 from scrapy_rfc9309.crawl.recording.losses import Missing
 from scrapy_rfc9309.crawl.recording.run import RunRecorder
@@ -69,7 +69,7 @@ class Outcomes:
         self._engine, self._skips, self._run, self._losses = engine, skips, run, run.losses
         self._agents = Agents(engine.crawler)
         self._bans = Bans(store, run.losses, tell, config.dry_run)
-        self._shared_targets, self._is_watching_drops = SharedTargets(), False
+        self._shared_targets = SharedTargets()
         engine.crawler.signals.connect(self._bans.open, signals.spider_opened)
 
     def note_scheduled(self) -> None:
@@ -88,16 +88,8 @@ class Outcomes:
             is_seen = isinstance(outcome, Response) and outcome.status == reply.status
             self._note_reply(ended, reply, is_seen=is_seen)
 
-    def note_follow_up(self) -> None:
-        """A middleware has answered with a request, which the scheduler may drop."""
-        if not self._is_watching_drops and self._engine.can("scheduler"):
-            self._is_watching_drops = True
-            watch_drops(self._engine, self._note_dropped)
-
-    def close(self) -> None:
-        """Nothing is left to judge at the end."""
-
-    def _note_dropped(self, request: Request) -> None:
+    def note_dropped(self, request: Request) -> None:
+        """The scheduler has dropped it as a duplicate."""
         if not is_follow_up(request):
             return
         with own_faults():

@@ -19,7 +19,7 @@ class Version:
 
     @property
     def summary(self) -> str:
-        if not self.fetch.good:
+        if not self.fetch.is_version:
             return ""
         if self.before is None:
             return "oldest result on record"
@@ -38,7 +38,7 @@ def versions_of(store: Store, origin: str, crawler: str) -> Iterator[Version]:
     before: Fetch | None = None
     old_lines: Sequence[str] = ()
     for fetch in store.versions(origin, crawler):
-        if not fetch.good:
+        if not fetch.is_version:
             yield Version(fetch, before, [])
             continue
         robots = stored_file(store, origin, fetch)

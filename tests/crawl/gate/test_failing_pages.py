@@ -1,11 +1,13 @@
 """Pages that always fail cost neither the site's other pages nor the crawl's end."""
 
+import asyncio
 from collections import Counter
 
 import pytest
 from pytest_twisted import ensureDeferred
 from scrapy import Request
 from scrapy.downloadermiddlewares.retry import get_retry_request
+from scrapy.exceptions import IgnoreRequest
 from scrapy.spidermiddlewares.httperror import HttpError
 
 from tests.support.answers import too_many
@@ -32,7 +34,7 @@ async def test_one_page_that_always_answers_429_is_the_only_loss_and_binds_no_la
     spider = await short_crawl(plan)
     assert (served(spider), spider.errors) == (sorted(web.urls(100)), [HttpError])
     assert (spider.stats["finish_reason"], spider.stops) == ("finished", [])
-    assert web.pages.count("/never") <= 13
+    assert web.pages.count("/never") <= 11
     assert len((await short_crawl([web.url()], CLOSESPIDER_TIMEOUT=3)).responses) == 1
 
 
@@ -78,6 +80,75 @@ async def test_the_witness_is_a_page_that_was_served_and_its_url_stays_in_memory
     assert not [r for r in caplog.records if r.name == "scrapy_rfc9309" and "secret" in r.message]
     assert not [path for path in user_data.iterdir() if b"secret" in path.read_bytes()]
     assert "secret" not in output_of("report")
+
+
+@pytest.mark.parametrize(
+    "key", [{"headers": {"X-Key": "open"}}, {"cookies": {"key": "open"}}], ids=["header", "cookie"]
+)
+@ensureDeferred
+async def test_the_witness_carries_the_key_with_which_its_page_was_served(site, key):
+    def only_with_the_key(handler):
+        sent = f"{handler.headers.get('X-Key')} {handler.headers.get('Cookie')}"
+        return reply(200 if "open" in sent else 429, "page")(handler)
+
+    bad = [f"/broken/{number}" for number in range(8)]
+    web = site(RULES, dict.fromkeys(bad, 500), page=only_with_the_key)
+    good = web.urls(10)
+    plan = [Request(url, **key) for url in [*good[:5], *map(web.url, bad), *good[5:]]]
+    spider = await short_crawl(plan, CONCURRENT_REQUESTS=1, **IMPATIENT)
+    assert (served(spider), spider.stats["finish_reason"]) == (sorted(good), "finished")
+
+
+@ensureDeferred
+async def test_a_project_that_drops_the_witness_as_a_known_url_loses_only_the_broken_pages(site):
+    class DropsKnownUrls:
+        def __init__(self):
+            self.known = set()
+
+        def process_request(self, request):
+            if request.url in self.known:
+                raise IgnoreRequest
+
+        def process_response(self, request, response):
+            if response.status == 200:
+                self.known.add(request.url)
+            return response
+
+    bad = [f"/broken/{number}" for number in range(2)]
+    web = site(RULES, dict.fromkeys(bad, 500))
+    good = web.urls(10)
+    middlewares = {DropsKnownUrls: 543}
+    spider = await short_crawl(
+        [*good, *map(web.url, bad)], DOWNLOADER_MIDDLEWARES=middlewares, **QUICK
+    )
+    assert (served(spider), spider.errors) == (sorted(good), [HttpError] * 2)
+    assert spider.stats["finish_reason"] == "finished"
+
+
+@ensureDeferred
+async def test_the_witness_gets_its_token_while_the_pages_wait_for_it(site):
+    class OneTokenAtATime(TokenForEachPage):
+        def __init__(self, crawler):
+            super().__init__(crawler)
+            self.lock = asyncio.Lock()
+
+        async def token(self, origin):
+            async with self.lock:
+                return await super().token(origin)
+
+    bad = [f"/broken/{number}" for number in range(8)]
+    web = site(RULES, {"/token": "token", **dict.fromkeys(bad, 500)})
+    good = web.urls(10)
+    plan = [*good[:5], *map(web.url, bad), *good[5:]]
+    spider = await short_crawl(plan, DOWNLOADER_MIDDLEWARES={OneTokenAtATime: 543}, **QUICK)
+    assert (served(spider), spider.errors) == (sorted(good), [HttpError] * 8)
+
+
+@ensureDeferred
+async def test_a_few_links_to_a_site_that_refuses_them_all_do_not_lose_the_crawl(site):
+    web, other = site(RULES), site(RULES, page=429)
+    spider = await short_crawl([web.url(), *other.urls(4)], **QUICK)
+    assert (spider.errors, spider.stats["finish_reason"]) == ([HttpError] * 4, "finished")
 
 
 @ensureDeferred
@@ -172,4 +243,4 @@ async def test_a_crawl_ends_when_the_spider_renews_its_session_and_retries_a_429
             yield retry
 
     await short_crawl([web.url()], Renewing, RETRY_ENABLED=False, **IMPATIENT)
-    assert web.pages.count("/page") == 3
+    assert web.pages.count("/page") == 3 + 3  # once the token is served, a limiter may be at fault

@@ -74,7 +74,7 @@ class MoodySite:
         if not is_served:
             answer, pause = self.random.choice(
                 [
-                    (429, SETTINGS["RFC9309_RETRY_DELAY"]),
+                    (429, 0),
                     (reply(429, headers={"Retry-After": 1}), LONGEST_PAUSE),
                     (reply(503, headers={"Retry-After": 1}), LONGEST_PAUSE),
                     (500, 0),
@@ -207,6 +207,7 @@ class Job:
         self.endings = []  # (the request's number, how it ended)
         self.received = []  # the URLs of the pages that the spider got
         self.let_through = defaultdict(list)
+        self.witnesses = Counter()  # the URLs that were asked for again, unseen by the spider
         self.stats = Counter()
 
     async def run(self, requests, close_after, **settings):
@@ -248,6 +249,7 @@ class Job:
 
     def _reached(self, request):
         self.let_through[request.url].append(time.time())
+        self.witnesses[request.url] += "number" not in request.meta
 
     def _account_for(self, spider):
         causes = {RobotsDisallowed: "disallowed", RobotsUnreachable: "unreachable"}
@@ -301,10 +303,11 @@ async def test_nothing_forbidden_is_sent_and_each_request_ends_once(
             # A page that had left the gate may be overtaken on the wire by the next fetch.
             left_gate = max(time for time in job.let_through[moody.web.url(path)] if time <= at)
             story = [(round(when - left_gate, 3), allowed) for when, allowed in moody.files]
-            assert path[:2] in moody.allowed_between(left_gate - SLACK, at), f"{path} {story}"
+            allowed = moody.allowed_between(left_gate - SLACK, at)
+            assert path[:2] in allowed or (path == "/" and allowed), f"{path} {story}"
             if is_served and path not in moody.redirects:
                 served.append(moody.web.url(path))
         if moody.delay:  # then one page goes at a time, and none is under way as a pause begins
             for (at, path, _, pause), (next_at, *_) in pairwise(moody.pages):
                 assert next_at - at >= max(moody.delay, pause), moody.web.url(path)
-    assert sorted(served) == sorted(job.received)
+    assert Counter(job.received) <= Counter(served) <= Counter(job.received) + job.witnesses

@@ -120,7 +120,7 @@ def test_a_jobdir_resumes(site, worker, resumed_with):
     wait_until(lambda: "90 request(s)" in first.log)
     first.process.send_signal(signal.SIGINT)
     first.finish()
-    assert not list(Path("job").glob("rfc9309*"))
+    assert [path.name for path in Path("job").glob("rfc9309*")] == ["rfc9309-losses.json"]
 
     for web in sites:
         web.robots = RULES
