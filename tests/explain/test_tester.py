@@ -403,7 +403,7 @@ async def test_a_dropped_request_is_told_in_plain_words(page, serve, site, tmp_p
         RFC9309_SITES=json.dumps({blocked.origin: {"block": True}}),
     )
     await page.goto(serve() + "/tester")
-    for target, told in [("/dropped", "(a downloader middleware"), (blocked.url(), "(the RFC9309")]:
+    for target, told in [("/dropped", "(parts.Drop dropped"), (blocked.url(), "(the RFC9309")]:
         await fetch(page, site(redirect(target)).origin)
         await expect(page.locator("#fetched")).to_contain_text(f"unreachable {told}")
     assert blocked.hits == []

@@ -25,6 +25,8 @@ def test_the_records_show_that_the_rule_came_after_the_request(shop_project, web
     proof = re.sub(r"'.*'", f"'{then}'", GUIDE.block("sh", "--at")).replace("VERSION", oldest)
     assert "it was allowed" in project.run(proof)
     assert (project.folder / "robots-then.txt").read_text() == RULES
+    project.run(GUIDE.block("sh", "grep"))
+    assert project.count_items("shop-requests.jsonl") == len(web.pages)
 
     project.run(GUIDE.block("sh", "site delay"))
     assert '"delay": 10' in project.run("scrapy-rfc9309 site list --json")

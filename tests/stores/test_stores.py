@@ -145,7 +145,7 @@ def test_reading_never_creates_a_store(store_url):
 
 def test_each_crawler_has_its_own_record_and_versions(store):
     good = add(store, NOW, b"rules")
-    refused = Fetch("missing", NOW + 1, "BadBot/1", 403)
+    refused = Fetch("missing", NOW + 1, "BadBot/1", 403, max_age=600.0)
     browsers = [Fetch("missing", NOW + n, f"Mozilla/5.0 Chrome/{n}", 404) for n in (2, 3)]
     store.write(Batch([NewFetch(ORIGIN, fetch, b"") for fetch in (refused, *browsers)]), NOW + 3)
     assert [record.last_good for record in store.records(ORIGIN)] == [browsers[1], refused, good]

@@ -1,4 +1,4 @@
-"""Finding the skips that robots.txt allowed in the spider's previous run. Those are losses."""
+"""Finding the skips that robots.txt allowed in the spider's last full run. Those are losses."""
 
 import logging
 
@@ -9,13 +9,23 @@ from scrapy_rfc9309.crawl.store.link import StoreLink
 from scrapy_rfc9309.origins.decision import Decision, Skip
 from scrapy_rfc9309.origins.wording import deciding_line, printable, statement_grounds
 from scrapy_rfc9309.robots import RobotsTxt
-from scrapy_rfc9309.runs import Loss
+from scrapy_rfc9309.runs import Loss, Run
 from scrapy_rfc9309.stores.protocol import Store
 from scrapy_rfc9309.usage.values import refusal
 
 logger = logging.getLogger("scrapy_rfc9309")
 
 _REMEMBERED = 2000
+
+
+def last_full_run(runs: list[Run]) -> Run | None:
+    """A far smaller run, such as one for a few missing pages, may not have met a new rule."""
+    full = None
+    for run in runs:
+        is_far_smaller = full and 2 * (run.pages_of_job or 0) < (full.pages_of_job or 0)
+        if not is_far_smaller or run.missed["newly_forbidden"]:
+            full = run
+    return full
 
 
 class NewlyForbidden:

@@ -219,7 +219,7 @@ class Notices:
             self._log(
                 logging.WARNING,
                 "%s answers %s when it is asked too fast, so the crawl slows down to what it "
-                "accepts: about %s so far. To fix a pace and spare it the refusals, use "
+                "accepts: about %s so far. To set a pace and spare it the refusals, use "
                 "`scrapy-rfc9309 site delay %s SECONDS`. %s",
                 origin,
                 printable(answer),

@@ -16,7 +16,7 @@ from scrapy_rfc9309.crawl.queues.origin_queues import Waiting
 from scrapy_rfc9309.crawl.recording.asked import Page
 from scrapy_rfc9309.crawl.recording.job import JobFile, Part
 from scrapy_rfc9309.crawl.recording.losses import Losses, Missing
-from scrapy_rfc9309.crawl.recording.newly_forbidden import NewlyForbidden
+from scrapy_rfc9309.crawl.recording.newly_forbidden import NewlyForbidden, last_full_run
 from scrapy_rfc9309.crawl.recording.status import longest_queues
 from scrapy_rfc9309.crawl.settings import Config
 from scrapy_rfc9309.crawl.store.link import StoreLink
@@ -72,11 +72,13 @@ class RunRecorder:
             self._job.write(Part(run, self.losses.missing))
         runs = await self._runs_with(run)
         ours = next(index for index, one in enumerate(runs) if run in one.workers)
-        previous_end = runs[ours - 1].last.at if ours else runs[ours].started
-        self._newly_forbidden.compared_with = previous_end
-        for older in runs[: max(ours - 1, 0)]:
-            for worker in older.workers:
-                self._store.add_run(replace(worker, superseded=True))
+        earlier = runs[:ours]
+        last_full = last_full_run(earlier)
+        self._newly_forbidden.compared_with = last_full.last.at if last_full else runs[ours].started
+        for older in earlier[:-1]:
+            if older is not last_full:
+                for worker in older.workers:
+                    self._store.add_run(replace(worker, superseded=True))
 
     def _resuming(self, run: WorkerRun, job: JobFile) -> WorkerRun:
         """Take over the losses of the part that used JOBDIR last, which include those before."""

@@ -337,9 +337,14 @@ class StoreLink:
                 await self._write(store)
         except Exception as error:
             self._note_failure(error)
-            for batch in (self._batch, self._unwritten or Batch()):
-                lost = len(batch.fetches) + len(batch.skips)
-                self._stats.inc_value("robotstxt/store/dropped", lost)
+            batches = self._batch, self._unwritten or Batch()
+            lost = sum(len(batch.fetches) + len(batch.skips) for batch in batches)
+            self._stats.inc_value("robotstxt/store/dropped", lost)
+            logger.warning(
+                "The crawl ends while its store takes no writes. %d record(s) are lost, and so is "
+                "the run's end, so `status` will not show this run as complete.",
+                lost,
+            )
         if self._impatient:
             self._impatient.close()
         await self._threads.close(store.close)

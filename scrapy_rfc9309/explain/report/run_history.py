@@ -102,9 +102,11 @@ def _robots_change(
         return None
     earlier = [fetch for fetch in good if fetch.at <= since]
     old, new = earlier[-1] if earlier else good[0], good[-1]
+    forbidden = [loss for loss in losses if loss.cause == "newly_forbidden"]
+    if forbidden and old.version == new.version:  # a small run has met the change first
+        old = next((one for one in reversed(good) if one.version != new.version), old)
     if old.version == new.version:
         return None
-    forbidden = [loss for loss in losses if loss.cause == "newly_forbidden"]
     pages = sum(loss.count for loss in forbidden)
     if forbidden:
         more = f" and {counted(len(forbidden) - 1, 'more rule')}" if forbidden[1:] else ""

@@ -119,6 +119,23 @@ def test_a_new_disallow_fails_the_check_of_the_run_that_met_it(site, cli, nightl
         assert len(store.runs()) == 2  # however many there were, so that `status` stays quick
 
 
+def test_small_runs_between_two_nights_do_not_hide_a_new_disallow(site, cli, nightly):
+    links = "".join(f'<a href="/a{n}">a</a>' for n in range(3))
+    web = site(RULES, {"/": reply(200, links, HTML)}, page=reply(200, "", HTML))
+    nightly(f"url={web.url('/')}")
+    web.robots = RULES + "Disallow: /a1\n"
+    cli("refresh", web.origin)
+    for _ in range(2):
+        nightly(f"url={web.url('/a2')}")
+        assert cli("status", "--fail-if-incomplete").status == 0
+
+    nightly(f"url={web.url('/')}")
+    assert cli("status", "--fail-if-incomplete").status == 1
+    assert "1 page newly forbidden by line 3" in cli("runs").out
+    nightly(f"url={web.url('/')}")
+    assert cli("status", "--fail-if-incomplete").status == 0
+
+
 def test_an_outage_of_the_image_host_fails_the_check_and_names_the_page(site, cli, nightly):
     images = site(503)
     links = '<a href="/1">a</a><a href="/2">b</a>'
@@ -174,6 +191,8 @@ def test_the_manuals_recipe_crawls_just_the_skips_again(
     def parse(self, response):
         if response.url in self.start_urls:
             yield from response.follow_all(css="a")
+
+    parse_product = parse
 """
     settings = {"JOBDIR": "job"}
     if queue == "scrapy-redis":
@@ -247,7 +266,7 @@ def test_a_failed_page_is_explained_and_crawled_again_by_the_manuals_recipe(
     listing = re.search(r"scrapy-rfc9309 (skipped .*) > again.txt", manual)[1]
     (tmp_path / "again.txt").write_text(cli(*listing.split()).out)
     del web.routes["/bad"], web.hits[:]
-    nightly("again=again.txt", code=code + "\n    def parse(self, response): pass\n")
+    nightly("again=again.txt", code=code + "\n    def parse_product(self, response): pass\n")
     assert (web.pages, cli("status", "--fail-if-incomplete").status) == (["/bad"], 0)
 
 

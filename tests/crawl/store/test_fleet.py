@@ -188,7 +188,7 @@ def test_a_429_pauses_the_whole_fleet(site, worker, store_url):
     first = worker([web.url("/first")], RFC9309_STORE=store_url)
     wait_until(lambda: "pause for 300 s" in first.log and open_store(store_url).pause(web.origin))
     second = worker([*web.urls(3), other.url()], RFC9309_STORE=store_url, LOGSTATS_INTERVAL=0.2)
-    wait_until(lambda: other.pages and f"3  {web.origin} asked for a pause" in second.log)
+    wait_until(lambda: other.pages and f"3  {web.origin} is paused (HTTP 429)" in second.log)
     assert web.pages == ["/first"]
 
 

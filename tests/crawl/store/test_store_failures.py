@@ -70,6 +70,7 @@ async def test_the_buffer_is_bounded_and_what_it_drops_is_counted(
 
     spider = await crawl(plan, RFC9309_STORE=redis_server.url)
     assert spider.stats["robotstxt/store/dropped"] == 101
+    assert "record(s) are lost, and so is the run's end" in caplog.text
     assert sum("so some are lost" in text for text in messages(caplog, "WARNING")) == 1
     assert (web.pages, len(spider.failures)) == ([], 100)
 
