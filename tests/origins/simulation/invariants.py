@@ -3,7 +3,8 @@
 1. Nothing forbidden is sent, and nothing on a decision that has expired.
 2. Every Crawl-delay and Retry-After is kept, by the fleet as a whole.
 3. Each request ends once, and for a true reason. No healthy page is lost to a limiter, to a short
-   spell of trouble, or to other pages that are broken.
+   spell of trouble, or to other pages that are broken. But a worker cannot help it if a limiter's
+   allowance goes to a token, a witness or another worker each time.
 4. While a request waits, something is due to end that wait. Every crawl ends.
 5. A ready origin is not left idle, and no worker keeps the turn from another.
 """
@@ -57,6 +58,7 @@ class Traffic:
     retry_afters: list = field(default_factory=list)  # of (worker, since, until)
     last_served: dict = field(default_factory=dict)  # for each worker: when, and the last GET
     last_trouble: float = 0.0  # when a healthy page last failed, and not for the limiter
+    last_admitted: tuple = (None, "page")  # the worker and the kind of request
     failures: int = 0
 
 
@@ -172,13 +174,20 @@ class Judge:
         is_page = request.kind not in ("own", "awaited")
         if is_page:
             self._tdmrep_is_unused.discard((worker, request.origin))
-        if answer.cause:
+        cause, (taker, taken_for) = answer.cause, traffic.last_admitted
+        if cause != "limiter":
+            traffic.last_admitted = worker, request.kind
+        elif taken_for == "own":
+            cause = "chance"
+        elif taken_for == "awaited" or taker not in (worker, None):
+            cause = "crowded out"
+        if cause:
             traffic.failures += 1
-            if answer.cause not in ("page", "limiter"):
+            if cause not in ("page", "limiter"):
                 traffic.last_trouble = now
             # A site that has not served this worker yet may be dead for all that it can know.
             is_known = worker in traffic.last_served
-            self._failed_for[request].append(answer.cause if is_known else "stranger")
+            self._failed_for[request].append(cause if is_known else "stranger")
         elif is_page:
             _, url = traffic.last_served.get(worker, (now, f"{request.origin}/"))
             traffic.last_served[worker] = now, request.url if request.method == "GET" else url
@@ -245,7 +254,9 @@ class Judge:
             return False
         if request.method == "POST" or self._rules.is_dry_run or not self._rules.backoff.longest:
             return True
-        # A limiter is never a reason, and a spell counts once, however often it was met.
+        if "crowded out" in causes and len(causes) > 2 * (RETRY_TIMES + 1):
+            return True
+        # Otherwise a limiter is no reason, and a spell counts once, however often it was met.
         reasons = [cause for cause in causes if cause in ("chance", "stranger")]
         spells = {cause for cause in causes if isinstance(cause, Spell)}
         return "/broken/" in request.url or len(reasons) + len(spells) > 1
@@ -259,8 +270,11 @@ class Judge:
             return True
         served_at, url = traffic.last_served[worker]
         robots = worker.records.get((name, "robots.txt"))
-        # Broken pages and a limiter are no reason, unless robots.txt leaves nothing else to try.
-        is_sick = traffic.last_trouble > served_at or forbids(robots and robots.last_good, url)
+        # Broken pages are no reason, unless there is no other page to try. Nor is a limiter,
+        # unless its window outlasts the user's patience.
+        has_no_witness = url.endswith("/") or forbids(robots and robots.last_good, url)
+        window = getattr(self._fleet.sites[name].limiter, "seconds", 0)
+        is_sick = traffic.last_trouble > served_at or has_no_witness or window > timeout
         return is_sick and self.now >= served_at + timeout
 
     def before_step(self):
