@@ -29,7 +29,7 @@ events {}
 http {
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .;
-  log_format answers '$msec $status $uri';
+  log_format answers '$msec $status $request_uri';
   limit_req_zone $server_port zone=site:1m rate=%(rate)dr/s;
   server {
     listen 127.0.0.1:%(port)d;
