@@ -145,6 +145,7 @@ class Mix:
                 assert times[1] - times[0] >= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mix", [*MIXES, ALL_BUT_QUEUES], ids=name_of)
 def test_features_work_together(crawl_with, mix):
     crawl_with(mix)

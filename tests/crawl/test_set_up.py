@@ -125,6 +125,7 @@ async def test_a_misspelt_setting_is_pointed_out(caplog):
     assert "Did you mean RFC9309_HOLD_TIMEOUT?" in messages(caplog, "WARNING")[0]
 
 
+@pytest.mark.slow
 def test_the_default_store_outlives_the_process(site, worker, tmp_path):
     (tmp_path / "scrapy.cfg").touch()
     web = site(RULES)

@@ -34,6 +34,7 @@ def time_of(hit, parameter):
     return int(re.search(rf";{parameter}=(\d+)", hit.headers["Signature-Input"])[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("handler", HANDLERS, ids=lambda handler: handler.name)
 @ensureDeferred
 async def test_each_file_page_redirect_and_retry_is_signed_for_its_site(site, signing, handler):
@@ -181,6 +182,7 @@ async def test_a_request_keeps_a_signature_of_its_own(site, signing, caplog):
     assert "of their own" in warning
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_request_keeps_its_own_web_bot_auth_signature(site, signing, tmp_path):
     web, now = site(page=in_turn(500, "page")), int(time.time())

@@ -121,6 +121,7 @@ def test_what_skipped_prints_can_be_checked_without_its_store(check, stored, pas
     assert "If the list has a second column" in result.err  # it cannot be told from one that has
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_project_then_the_spider_then_the_flag(check, tmp_path):
     def agent(*flags):
         return check("/a", "--json", *flags).json[0]["agent"]
@@ -234,6 +235,7 @@ def test_lint_fails_on_errors_and_not_on_warnings(cli):
     assert [(found["line"], found["level"]) for found in failed.json["findings"]] == [(1, "error")]
 
 
+@pytest.mark.slow
 def test_lint_takes_any_url_of_a_site(cli, site):
     shop = site("Disallow: /a\n")
     assert cli("lint", shop.url("/deep/page"), "--json").json["errors"] == 1

@@ -54,6 +54,7 @@ def test_a_short_pause_is_sat_out_without_a_store_too(cli, site):
     assert shop.gaps[0] >= 1
 
 
+@pytest.mark.slow
 def test_a_paused_site_is_sent_nothing_and_only_a_fresh_copy_answers_for_it(check, past, site):
     shop = site(RULES)
     past.fetched(shop.origin, RULES)
@@ -66,6 +67,7 @@ def test_a_paused_site_is_sent_nothing_and_only_a_fresh_copy_answers_for_it(chec
     assert shop.hits == []
 
 
+@pytest.mark.slow
 def test_two_checks_on_a_store_keep_one_gap_between_them(check, site):
     shop = site("User-agent: *\nCrawl-delay: 0.5\n")
     with ThreadPoolExecutor() as threads:
@@ -74,6 +76,7 @@ def test_two_checks_on_a_store_keep_one_gap_between_them(check, site):
     assert min(shop.gaps) >= 0.48
 
 
+@pytest.mark.slow
 def test_the_stores_site_rules_are_kept(check, stored, site):
     blocked, held = site(RULES), site(RULES)
     leading = site(RULES, page=redirect(blocked.url()))
@@ -88,6 +91,7 @@ def test_the_stores_site_rules_are_kept(check, stored, site):
     assert blocked.hits == held.hits == []
 
 
+@pytest.mark.slow
 def test_cached_takes_fresh_copies_and_stores_what_it_fetches(check, stored, past, site):
     known, stale, new = (site("", {TDMREP: RESERVED}) for _ in range(3))
     past.fetched(known.origin, RULES, ago=60)
@@ -108,6 +112,7 @@ def test_cached_takes_fresh_copies_and_stores_what_it_fetches(check, stored, pas
     assert stored("why", urls[2], "--json").json["stored"]["version"] == rows[2]["version"]
 
 
+@pytest.mark.slow
 def test_cached_makes_the_store_that_it_is_given_and_needs_one(cli, site):
     shop = site(RULES)
     assert "give --store" in cli("check", shop.url(), "--cached").complaint
@@ -135,6 +140,7 @@ def test_a_store_that_cannot_be_written_is_still_read(check, past, site):
     assert (known.hits, paused.hits, new.gaps[0] >= 0.3) == ([], [], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["check", "lint"])
 def test_a_store_that_fails_is_named_once_and_one_not_yet_made_is_not(
     cli, site, redis_server, tmp_path, command
@@ -174,6 +180,7 @@ def test_a_store_that_fails_during_a_command_lifts_no_block(cli, redis_server, c
     assert len(capsys.readouterr().err.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_tdmrep_that_could_not_be_read_is_named(cli, site):
     down, none = site(RULES, {TDMREP: 503}), site(RULES, {TDMREP: 404})
     rows = cli("check", down.url(), none.url(), "--json", *TRAINING).json
@@ -223,6 +230,7 @@ def test_an_earlier_pause_that_the_site_did_not_ask_for_does_not_bind(check, pas
     assert (row["allowed"], row["unread"], len(shop.pages)) == (True, [], 1)
 
 
+@pytest.mark.slow
 def test_failing_pages_are_asked_once_each_until_the_pause_grows_too_long(check, past, site):
     shop = site(RULES, page=500)
     brief = "-s", "RFC9309_RETRY_DELAY=0.5", "-s", "RFC9309_HOLD_TIMEOUT=1"
@@ -234,6 +242,7 @@ def test_failing_pages_are_asked_once_each_until_the_pause_grows_too_long(check,
         assert [store.skips_of(url) for url in shop.urls(4)] == [[]] * 4
 
 
+@pytest.mark.slow
 def test_a_block_ends_the_wait_for_a_turn_and_leaves_no_record(check, stored, past, site, tmp_path):
     shop = site("User-agent: *\nCrawl-delay: 60\n")
     exports = "-s", "RFC9309_SKIPPED_FILE=skipped.csv", "-s", "RFC9309_FETCHED_FILE=fetched.csv"

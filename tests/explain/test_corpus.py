@@ -84,6 +84,7 @@ def test_each_row_is_written_when_it_is_done_and_progress_shows_on_a_terminal(si
     assert (process.returncode, b"Checking" in shown, b"2/?" in shown) == (0, True, True)
 
 
+@pytest.mark.slow
 def test_an_origin_is_asked_once_though_its_file_has_left_memory(cli, site):
     large = "User-agent: *\nDisallow: /late\n" + ("#" * 99 + "\n") * 5000
     sites = [site(503), *(site(large) for _ in range(14))]

@@ -15,6 +15,7 @@ def agents_seen(site):
     return sorted(hit.headers["User-Agent"] for hit in site.hits)
 
 
+@pytest.mark.slow
 def test_check_asks_as_each_agent(cli, picky):
     result = cli("check", picky.url("/cart"), "--agent", "badbot/1", "--agent", "goodbot", "--json")
     assert [(row["allowed"], row["status"]) for row in result.json] == [(True, 403), (False, 200)]
@@ -27,6 +28,7 @@ def test_the_crawler_table_never_poses_as_those_crawlers(cli, picky):
     assert agents_seen(picky) == ["goodbot"]
 
 
+@pytest.mark.slow
 def test_each_crawler_is_refreshed_listed_and_decided_by_its_own_result(stored, past, picky):
     past.fetched(picky.origin, RULES, ago=90, agent="goodbot/2")
     past.fetched(picky.origin, 403, ago=60, agent="badbot/1")

@@ -124,6 +124,7 @@ def test_what_nginx_serves_passes_our_check_and_cloudflares(cli, nginx, key, for
     assert verdicts(jwk, [message, {**message, "url": AGENT}]) == ["ok", "invalid signature"]
 
 
+@pytest.mark.slow
 def test_any_server_can_serve_several_keys_with_the_printed_headers(cli, tmp_path, web, key):
     write_key(tmp_path / "next.pem")
     stranger = write_key(tmp_path / "other.pem")
@@ -137,6 +138,7 @@ def test_any_server_can_serve_several_keys_with_the_printed_headers(cli, tmp_pat
     assert f"does not hold your key {stranger.id}" in result.out
 
 
+@pytest.mark.slow
 def test_a_check_is_as_strict_as_a_verifier(cli, site, web, monkeypatch):
     web.routes[DIRECTORY_PATH] = redirect(web.url("/keys"))
     result = cli("key", "check", web.origin)
@@ -177,6 +179,7 @@ def test_each_fault_of_a_directory_is_named(key, change, fault):
     assert fault in examine(origin, headers, body, "draft", at).faults[0]
 
 
+@pytest.mark.slow
 def test_the_fetches_of_the_commands_are_signed(cli, site, tmp_path, sqlite_url):
     web, signing = site(redirect("/rules"), {"/rules": RULES}), signing_settings(tmp_path)
     flags = [f"--set={name}={value}" for name, value in signing.items()]

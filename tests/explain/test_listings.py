@@ -42,6 +42,7 @@ def test_skips_are_grouped_by_rule_across_versions(stored):
     assert out.endswith("4 skips on 2 origins. Showing 1; --limit 0 shows all.\n")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("skips")
 def test_skips_are_filtered(stored):
     def urls(*filters):

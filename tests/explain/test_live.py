@@ -14,6 +14,7 @@ SIGNALS = "User-agent: *\nContent-Signal: search=yes, ai-train=no\nDisallow: /pr
 HTML = {"Content-Type": "text/html"}
 
 
+@pytest.mark.slow
 def test_a_failure_is_given_in_plain_words(cli, site):
     cases = {
         f"http://127.0.0.1:{free_port()}/": "the connection was refused",
@@ -63,6 +64,7 @@ def test_the_server_that_failed_after_a_redirect_is_the_one_blamed(cli, site):
     assert f"Its rules come from {up.origin}/robots.txt" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
@@ -83,6 +85,7 @@ def test_an_odd_reason_for_having_no_rules_is_named(stored, site, answer, cause)
         assert message in stored(*command).out
 
 
+@pytest.mark.slow
 def test_check_gives_the_pages_a_day_that_a_delay_leaves(cli):
     def check(*flags):
         rules = b"User-agent: *\nCrawl-delay: 2\nRequest-rate: 1/120s\n"
@@ -110,6 +113,7 @@ def test_check_and_the_crawler_table_show_what_the_file_says_about_use(cli):
     )
 
 
+@pytest.mark.slow
 def test_page_adds_headers_and_tags_and_fetches_only_what_is_allowed(cli, site):
     tagged = gzip.compress(b'<html><meta name="owlbot" content="noindex"></html>')
     routes = {

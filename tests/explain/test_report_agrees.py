@@ -18,6 +18,8 @@ from tests.explain.helpers import RULES, make_project, overflows
 from tests.explain.test_report_page import SHOP, open_origin
 from tests.support.web import reply
 
+pytestmark = pytest.mark.slow
+
 NEWS = "https://news.example"
 
 
@@ -163,7 +165,6 @@ def test_the_projects_settings_speak_for_its_spiders_that_do_not_override_them(c
     assert bases()["owlbot"] == "stopped"
 
 
-@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_an_open_page_stops_saying_that_a_site_is_paused(page, serve, past):
     past.fetched(SHOP, RULES)

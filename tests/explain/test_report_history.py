@@ -9,6 +9,8 @@ from scrapy_rfc9309.runs import Loss
 from tests.explain.helpers import RULES, overflows
 from tests.explain.test_report_page import SHOP
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def week(past):

@@ -12,6 +12,8 @@ from scrapy_rfc9309.usage.values import Statement
 from tests.explain.helpers import FLAWED, HOSTILE, RULES, make_project, overflows
 from tests.support.web import hang
 
+pytestmark = pytest.mark.slow
+
 SHOP = "https://shop.example"
 
 

@@ -18,6 +18,7 @@ def dry_run(past):
     past.write(dry_run_paces=[DryRunPace(SHOP, "shop", "run", past.now - 9, past.now, 1081, 10)])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("dry_run")
 def test_a_dry_runs_records_never_pass_for_skips(stored):
     assert stored("skipped", "--urls").out == ""
@@ -48,6 +49,7 @@ def test_the_report_says_what_switching_on_would_change(stored, tmp_path):
         assert "A dry run stops nothing." in shown
 
 
+@pytest.mark.slow
 def test_a_blocked_site_is_sent_nothing_by_any_command(cli, site, tmp_path):
     gone = site(RULES)
     detour = site(redirect(gone.url("/robots.txt")))
@@ -63,6 +65,7 @@ def test_a_blocked_site_is_sent_nothing_by_any_command(cli, site, tmp_path):
     assert gone.hits == []
 
 
+@pytest.mark.slow
 def test_an_exempt_site_is_allowed_without_asking(cli, site, past, tmp_path):
     partner = site(RULES)
     past.fetched(partner.origin, 503)
@@ -93,6 +96,7 @@ def test_a_mistake_in_the_entries_stops_a_command_before_it_fetches(cli, site, t
     assert shop.hits == []
 
 
+@pytest.mark.slow
 def test_a_real_dry_run_loses_only_what_scrapy_does_not_drop_already(cli, site, tmp_path):
     rules = "User-agent: *\nDisallow: /private/\nContent-Usage: /paid ai-use=n\n"
     shop = site(rules, page='<html><a href="/private/a">a</a><a href="/paid">b</a></html>')
@@ -104,6 +108,7 @@ def test_a_real_dry_run_loses_only_what_scrapy_does_not_drop_already(cli, site, 
     assert cli("skipped", "--urls").out == ""
 
 
+@pytest.mark.slow
 def test_explains_each_cause_that_a_real_crawl_records(cli, site, tmp_path):
     gone, html = site(RULES), {"Content-Type": "text/html"}
     links = "".join(f'<a href="{url}">a</a>' for url in ("/paid", "/noai", "/end", gone.url()))
@@ -138,6 +143,7 @@ def test_explains_each_cause_that_a_real_crawl_records(cli, site, tmp_path):
     assert gone.hits == []
 
 
+@pytest.mark.slow
 def test_a_nofollow_link_is_put_down_to_nofollow_wherever_it_leads(cli, site, tmp_path):
     partner, unasked = site(RULES), site(RULES)
     links = "".join(f'<a href="{url}">a</a>' for url in (partner.url(), unasked.url(), "/private"))
@@ -151,6 +157,7 @@ def test_a_nofollow_link_is_put_down_to_nofollow_wherever_it_leads(cli, site, tm
     assert cli("report", "--fail-on-outage").status == 0
 
 
+@pytest.mark.slow
 def test_a_dry_run_tells_an_unused_page_from_a_link_that_is_not_followed(cli, site, tmp_path):
     shop = site(RULES, page='<html><meta name="robots" content="none"><a href="/next">a</a></html>')
     shop.routes["/next"] = "The end"
@@ -163,6 +170,7 @@ def test_a_dry_run_tells_an_unused_page_from_a_link_that_is_not_followed(cli, si
     assert "these would not have been followed" in report
 
 
+@pytest.mark.slow
 def test_a_dry_run_says_that_a_page_would_have_been_held(cli, site, tmp_path):
     down = site(reply(503))
     crawl(tmp_path, down.url("/"), RFC9309_DRY_RUN=True)

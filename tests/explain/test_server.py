@@ -8,6 +8,8 @@ import pytest
 
 from tests.explain.helpers import RULES
 
+pytestmark = pytest.mark.slow
+
 
 def ask(address, method, path, body=None, **headers):
     with closing(HTTPConnection(urlsplit(address).netloc, timeout=30)) as connection:

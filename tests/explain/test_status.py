@@ -64,6 +64,7 @@ def test_an_incomplete_run_fails_the_check_and_says_why(stored, past, run, fault
     assert (result.status, (fault or "shop  complete") in result.out) == (bool(fault), True)
 
 
+@pytest.mark.slow
 def test_some_losses_can_be_tolerated_but_none_that_cannot_be_counted(stored, past):
     past.ran("w", 600, 60, pages=98, missed={"failed": 2})
     passes = {"2%": 0, " 1.9 %": 1, "2": 0, "1": 1}
@@ -159,6 +160,7 @@ def test_clearing_a_site_lifts_its_pause(stored, past):
     assert "no pause" in stored("site", "clear", SHOP).complaint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("doubt", ["deploys", "two stores"])
 def test_a_default_store_that_is_in_doubt_is_not_used(cli, tmp_path, doubt):
     make_project(tmp_path)
@@ -178,6 +180,7 @@ def test_a_default_store_that_is_in_doubt_is_not_used(cli, tmp_path, doubt):
     assert ("blocked" in listed, f"{own}, with 0 running workers" in listed) == (False, True)
 
 
+@pytest.mark.slow
 def test_a_check_that_matches_nothing_fails(stored, past):
     past.fetched(SHOP, RULES)
     assert stored("status").out == "No run is on record.\n"
@@ -219,6 +222,7 @@ def test_site_rules_add_up_and_are_cleared(cli, store_url, tmp_path):
     assert "has no rule for" in cli("site", "clear", SHOP).complaint
 
 
+@pytest.mark.slow
 def test_no_command_contacts_a_site_that_the_store_blocks(stored, site):
     shop = site(RULES)
     stored("site", "block", shop.origin)

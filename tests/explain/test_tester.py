@@ -21,6 +21,7 @@ async def fetch(page, address):
     await page.press("#site", "Enter")
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_the_tester_marks_the_rule_and_the_group_as_one_types(page, serve):
     await page.goto(serve() + "/tester")
@@ -49,6 +50,7 @@ async def test_the_tester_marks_the_rule_and_the_group_as_one_types(page, serve)
     assert not await overflows(page)
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_the_tester_judges_a_sites_file_by_its_bytes(page, serve, site):
     shop = site(b"User-agent: *\nDisallow: /caf\xe9\n" + (b"#" * 99 + b"\n") * 6000)
@@ -67,6 +69,7 @@ async def test_the_tester_judges_a_sites_file_by_its_bytes(page, serve, site):
     await expect(page.locator("#verdict")).to_contain_text("longer than 500 KiB")
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_site_that_is_down_is_stopped_and_another_origin_gets_a_note(page, serve, site):
     shop, down = site(RULES), site(503)
@@ -85,6 +88,7 @@ async def test_a_site_that_is_down_is_stopped_and_another_origin_gets_a_note(pag
     await expect(page.locator("#fetched")).to_have_text("")
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_failed_check_takes_the_old_results_away(page, serve):
     await page.goto(serve() + "/tester")
@@ -100,6 +104,7 @@ async def test_a_failed_check_takes_the_old_results_away(page, serve):
     await expect(page.locator("#marks *, #about-file *, #crawler-table *")).to_have_count(0)
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_each_kind_of_fetch_is_told_with_what_follows_for_a_crawler(page, serve, site):
     up, down = site(RULES), site(503)
@@ -126,6 +131,7 @@ async def test_each_kind_of_fetch_is_told_with_what_follows_for_a_crawler(page, 
         await expect(page.locator("#fetched")).to_contain_text(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoding", "target"), [("latin-1", "/caf%E9"), ("utf-16", "/caf\xe9")])
 @deferred_f_from_coro_f
 async def test_editing_leaves_the_other_lines_of_an_odd_encoding_alone(
@@ -144,6 +150,7 @@ async def test_editing_leaves_the_other_lines_of_an_odd_encoding_alone(
     await expect(page.locator("#verdict")).to_contain_text("Allowed")
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_draft_outlasts_back_reload_and_fetches_but_not_the_tab(page, serve, site):
     address, editor = serve(), page.locator("#robots")
@@ -166,6 +173,7 @@ async def test_a_draft_outlasts_back_reload_and_fetches_but_not_the_tab(page, se
     assert await page.evaluate("[localStorage.length, document.cookie]") == [0, ""]
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_slow_fetch_leaves_what_was_typed_meanwhile(page, serve, site):
     typed = threading.Event()
@@ -180,6 +188,7 @@ async def test_a_slow_fetch_leaves_what_was_typed_meanwhile(page, serve, site):
     await expect(page.locator("#robots")).to_have_value("# the site's")
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_it_shows_errors_first_fallbacks_and_uses(page, serve):
     await page.goto(serve() + "/tester")
@@ -320,6 +329,7 @@ async def test_on_a_phone_a_rule_reads_as_written_and_no_green_contradicts_it(pa
     assert not await overflows(page)
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_fetch_without_a_file_is_no_empty_file_even_with_spaces(page, serve, site):
     verdict, editor = page.locator("#verdict"), page.locator("#robots")
@@ -387,6 +397,7 @@ async def test_on_a_phone_the_editor_comes_back_to_the_marked_lines(page, serve)
     await comes_back()
 
 
+@pytest.mark.slow
 @deferred_f_from_coro_f
 async def test_a_dropped_request_is_told_in_plain_words(page, serve, site, tmp_path):
     (tmp_path / "parts.py").write_text(
@@ -403,7 +414,8 @@ async def test_a_dropped_request_is_told_in_plain_words(page, serve, site, tmp_p
         RFC9309_SITES=json.dumps({blocked.origin: {"block": True}}),
     )
     await page.goto(serve() + "/tester")
-    for target, told in [("/dropped", "(parts.Drop dropped"), (blocked.url(), "(the RFC9309")]:
+    words = {"/dropped": "(parts.Drop dropped", blocked.url(): f"({blocked.url()}: the RFC9309"}
+    for target, told in words.items():
         await fetch(page, site(redirect(target)).origin)
         await expect(page.locator("#fetched")).to_contain_text(f"unreachable {told}")
     assert blocked.hits == []

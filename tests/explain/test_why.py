@@ -180,6 +180,7 @@ def test_shows_a_path_in_letters_and_takes_a_pasted_direction_mark(why, past):
     assert out.startswith(f"{SHOP}/\u0628%E2%80%AE%E9%2F\n\nSkipped")
 
 
+@pytest.mark.slow
 def test_at_decides_by_the_version_then_in_force(cli, store_url):
     past = Past(store_url)
     for hours, answer in [
@@ -210,6 +211,7 @@ def test_at_decides_by_the_version_then_in_force(cli, store_url):
     assert "in the past" in at(-1).complaint
 
 
+@pytest.mark.slow
 def test_a_discarded_page_is_said_to_have_been_fetched_under_both_urls(why, stored, past):
     past.fetched(SHOP, RULES)
     past.skipped(f"{SHOP}/tmp", cause="discarded", requested="https://other.example/go")
@@ -221,6 +223,7 @@ def test_a_discarded_page_is_said_to_have_been_fetched_under_both_urls(why, stor
     assert 'then discarded: line 8 "Disallow: /tmp"' in stored("skipped").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cause", "said", "fetched", "shown"),
     [
@@ -267,6 +270,7 @@ def test_reads_a_read_only_copy_and_leaves_nothing(tmp_path, past, command):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_the_list_that_skipped_prints_can_be_piped_back_whatever_its_commas(stored, past, site):
     web = site(RULES)
     urls = [web.url(f"/private/{end}") for end in ("map?at=52.5,13.4", "size/1,200", "x,")]
@@ -279,6 +283,7 @@ def test_the_list_that_skipped_prints_can_be_piped_back_whatever_its_commas(stor
         assert "line 4 of the list" in stored("check", "-", stdin=listed + other.encode()).complaint
 
 
+@pytest.mark.slow
 def test_names_the_address_that_robots_txt_redirected_to(why, past):
     elsewhere = "https://cdn.example/robots.txt"
     past.fetched(SHOP, RULES, ago=2 * HOUR, redirected_to=elsewhere)

@@ -1,8 +1,11 @@
 from collections import Counter
 
+import pytest
+
 from tests.origins.simulation.seeds import simulate
 
 
+@pytest.mark.slow
 def test_the_invariants_hold_in_simulated_crawls():
     seen = sum(map(simulate, [*range(28), 69, 82, 241]), Counter())
     ends = {"served", "failed", "cached", "kept", "closed"}

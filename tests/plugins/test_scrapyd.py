@@ -68,6 +68,7 @@ def scrapyd(tmp_path):
         process.wait()
 
 
+@pytest.mark.slow
 def test_jobs_share_a_store_in_the_users_data_folder(site, scrapyd, tmp_path):
     web = site(RULES)
     for jobs in (1, 2):

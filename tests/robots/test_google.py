@@ -69,6 +69,7 @@ def departure(robots, body, url, verdict, googles_line):
     return None
 
 
+@pytest.mark.slow
 def test_real_files_agree_apart_from_the_departures():
     rng, google = random.Random(9309), RobotsMatcher()
     asked, departures, unexplained = 0, 0, []

@@ -42,6 +42,7 @@ def test_an_endless_line_hangs_neither_the_parser_nor_lint(start):
         assert {finding.line for finding in robots.findings} <= {3, 4}
 
 
+@pytest.mark.slow
 def test_rotating_agents_and_urls_leave_nothing_behind():
     own_groups = "".join(f"User-agent: bot-{n}x\nDisallow: /{n}\n" for n in range(500))
     robots = RobotsTxt.parse(own_groups)

@@ -2,6 +2,7 @@
 
 from itertools import count, takewhile
 
+import pytest
 from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -33,6 +34,7 @@ def basis_by_the_table(fetches, now, allow_without_copy):
     return "no_rules" if allow_without_copy else "stopped"
 
 
+@pytest.mark.slow
 def test_the_policy_keeps_its_table_and_the_stores_agree(sqlite_url, redis_server):
     urls, numbers, seen = [sqlite_url, redis_server.url], count(), set()
     stores = list(map(open_store, urls))

@@ -99,6 +99,7 @@ async def test_the_witness_carries_the_key_with_which_its_page_was_served(site, 
     assert (served(spider), spider.stats["finish_reason"]) == (sorted(good), "finished")
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_project_that_drops_the_witness_as_a_known_url_loses_only_the_broken_pages(site):
     class DropsKnownUrls:

@@ -225,6 +225,7 @@ def test_held_and_paced_requests_survive_ctrl_c(site, worker):
     assert {(page["priority"], page["filtered"]) for page in second.events("page")} == {(3, True)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("known", "cap"), [(True, 100), (True, 2), (False, 100)])
 def test_a_crawl_lost_to_an_outage_resumes(site, worker, sqlite_url, known, cap):
     web = site(503)
@@ -298,6 +299,7 @@ async def test_a_request_that_jobdir_cannot_keep_is_recorded(site):
     assert spider.stats["robotstxt/requeued"] == 1
 
 
+@pytest.mark.slow
 def test_after_kill_9_the_store_opens_and_the_outage_clock_is_right(site, worker, sqlite_url):
     web = site(503)
     killed = worker([web.url()], RFC9309_STORE=sqlite_url, RFC9309_RETRY_DELAY=0.3)

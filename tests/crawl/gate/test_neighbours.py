@@ -83,6 +83,7 @@ async def test_offsite_stops_pages_but_not_a_redirected_robots_txt(site):
     ]
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_scrapys_retries_apply_to_pages_and_not_to_robots_txt(site):
     down, flaky = site(503), site(RULES, {"/page": in_turn(503, 200)})
@@ -155,6 +156,7 @@ async def test_a_sitemap_spider_reads_robots_txt_and_obeys_it(site):
     assert web.pages == ["/map.xml", "/open"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["fetch"], ["shell", "-c", "response.text"]])
 def test_fetch_and_shell_obey_and_never_hold(site, sqlite_url, command):
     def run(url):
@@ -226,6 +228,7 @@ class Reporting(WithCrawler):
             await self.crawler.engine.download_async(Request(url, method="POST"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["paced", "slow"])
 @ensureDeferred
 async def test_a_pipeline_can_download_as_a_finished_crawl_closes(site, where):

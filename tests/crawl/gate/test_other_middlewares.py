@@ -146,6 +146,7 @@ async def test_a_page_that_one_gets_by_another_route_counts_as_served(site, refu
     assert sum(bool(hit.headers["X-Route"]) for hit in web.hits) == count
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_one_that_downloads_slow_pages_itself_keeps_the_delay(site):
     web = site(RULES + "Crawl-delay: 1.5", page=reply(200, "page", delay=1))
@@ -187,6 +188,7 @@ async def test_calls_to_an_api_do_not_keep_a_lost_site_waiting(site, trouble, ap
     assert len(api.pages) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given_by", ["the spider", "a middleware"])
 @ensureDeferred
 async def test_one_that_swaps_a_dead_proxy_on_a_retry_does_so_for_robots_txt(site, given_by):

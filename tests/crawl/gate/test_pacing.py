@@ -9,6 +9,7 @@ from tests.support.web import in_turn, redirect
 DELAYED = "User-agent: *\nDisallow: /private\nCrawl-delay: 0.2\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

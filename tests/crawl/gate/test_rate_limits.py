@@ -74,6 +74,7 @@ async def test_a_limiter_costs_no_media_file(site):
     assert len(list(Path("files/full").iterdir())) == 40
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_the_rate_is_told_with_the_ways_to_change_it(site, caplog):
     web = site(RULES, page=limiter(30, 3))

@@ -168,6 +168,7 @@ async def test_giving_up_is_recorded_as_in_an_outage_and_slows_no_other_site(sit
     assert sorted(listed.split()) == web.urls(5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queue", ["JOBDIR", "scrapy-redis"])
 def test_a_crawl_that_can_resume_keeps_the_requests(site, worker, request, queue):
     settings = {"JOBDIR": "job"} if queue == "JOBDIR" else request.getfixturevalue("fleet")

@@ -64,6 +64,7 @@ async def test_cancelled_downloads_take_no_turns(site):
     assert web.pages[-1] == "/last"
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_download_that_is_cancelled_just_before_the_wire_lets_the_crawl_end(site):
     web, passed = site(paced(1.5)), []

@@ -68,6 +68,7 @@ async def test_nor_is_it_with_another_priority_queue(site):
     assert so_far == [30]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["refusing", "outage"])
 @ensureDeferred
 async def test_a_broken_file_host_does_not_stop_a_shop_until_other_sites_are_done(site, trouble):
@@ -91,6 +92,7 @@ async def test_a_broken_file_host_does_not_stop_a_shop_until_other_sites_are_don
     assert len(other.pages) < 150  # it goes on only while the shop has pages left
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_site_is_not_given_up_because_another_hosts_files_hold_up_a_shop(site):
     shop = site(RULES, page=reply(200, "x" * 100_000))
@@ -109,6 +111,7 @@ async def test_a_site_is_not_given_up_because_another_hosts_files_hold_up_a_shop
     assert {*map(known.url, known.pages)} >= {*known.urls(20)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", [{"robots": 503}, {"robots": RULES, "page": 429}])
 @ensureDeferred
 async def test_a_few_dead_file_hosts_do_not_stop_a_shop(site, trouble):
@@ -154,6 +157,7 @@ async def test_of_two_slots_none_is_kept_for_a_site_that_waits(site):
     assert len(met) == 20
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_shop_does_not_run_far_ahead_of_its_paced_file_host(site):
     shop = site(RULES, page=reply(200, "x" * 100_000, delay=0.3))

@@ -69,6 +69,7 @@ async def test_what_waits_when_a_scrapy_cloud_job_is_cancelled_is_recorded(site,
     assert sorted((c, d.url) for c, d in spider.skips) == [("closed", url) for url in web.urls(5)]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_disk_that_fills_while_requests_wait_loses_and_doubles_none(site, worker):
     web = site(RULES + "Crawl-delay: 0.1")
@@ -99,6 +100,7 @@ def test_a_redis_user_without_the_time_command_loses_and_doubles_none(
     assert "ERROR" not in run.log
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_a_job_that_is_stopped_gently_gets_the_paced_files_of_its_pages(site):
     shop, host = site(RULES), site(RULES + "Crawl-delay: 0.1", host="127.0.0.2")

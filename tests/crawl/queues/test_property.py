@@ -266,6 +266,7 @@ class Job:
         self.stats.update({k: v for k, v in spider.stats.items() if isinstance(v, int)})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning:scrapy_redis")
 @pytest.mark.parametrize(
     ("seed", "limits"),

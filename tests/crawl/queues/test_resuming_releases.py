@@ -39,6 +39,7 @@ def resume_and_judge(worker, down, slow, settings):
     assert not list(Path("job").glob("rfc9309-waiting*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("queue", ["JOBDIR", "scrapy-redis"])
 @pytest.mark.parametrize(
     ("release", "ending"),
@@ -52,6 +53,7 @@ def test_a_releases_queue_resumes(left_by, worker, release, ending, queue):
     resume_and_judge(worker, *left)
 
 
+@pytest.mark.slow
 def test_a_resume_that_is_paused_again_loses_nothing_of_the_releases_file(left_by, worker):
     down, slow, settings = left_by(SECOND, "JOBDIR", signal.SIGKILL)
     before = len(down.fetches)

@@ -41,6 +41,7 @@ def closing_when(condition):
     return type("Closing", (ClosesWhen,), {"condition": condition})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "settings"),
     [(12_000, {}), (2000, {"JOBDIR": "job"}), (2000, BY_HAND)],
@@ -86,6 +87,7 @@ async def test_a_request_passes_through_the_users_scheduler_once(site, settings)
     assert schedulers == [(web.urls(6), 6)]  # and it was not idle while they waited
 
 
+@pytest.mark.slow
 def test_a_users_persistent_scheduler_gets_the_waiting_requests_at_ctrl_c(site, worker):
     down, slow = site(503), site(SLOW)
     urls = down.urls(20) + slow.urls(5)
@@ -112,6 +114,7 @@ async def test_what_a_scheduler_refuses_at_the_close_is_recorded_and_warned_of(s
     assert "4 request(s) were still waiting" in messages(caplog, "WARNING")[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resumed_with", [{}, {"ADDONS": {}}], ids=["with us", "without us"])
 def test_a_jobdir_resumes(site, worker, resumed_with):
     sites = [site(503, host=f"127.0.0.{n}") for n in (1, 2, 3)]
@@ -346,6 +349,7 @@ async def test_an_origin_that_reopens_gets_the_share_of_one_host(site):
     assert taken[0] <= 3
 
 
+@pytest.mark.slow
 @ensureDeferred
 async def test_pages_that_wait_for_paced_files_hold_up_only_their_own_origin(site, tmp_path):
     files, healthy = site(SLOW), site(RULES, host="127.0.0.2")

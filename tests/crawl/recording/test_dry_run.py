@@ -71,6 +71,7 @@ async def test_a_block_holds_in_a_dry_run(site, obey):
     assert (web.hits, spider.errors) == ([], [SiteBlocked])
 
 
+@pytest.mark.slow
 def test_a_fleets_dry_run_takes_what_a_real_run_left_waiting(site, worker, fleet, redis_server):
     web = site(503)
     worker(web.urls(5), RFC9309_HOLD_TIMEOUT=0.1, **fleet).finish()

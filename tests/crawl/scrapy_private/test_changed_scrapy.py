@@ -7,6 +7,7 @@ from tests.support.trees import scrapy_with_renamed
 from tests.support.web import in_turn, reply, wait_until
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["_slot", "nextcall", "lastseen", "_get_slot", "_get_handler"])
 def test_without_a_private_part_the_crawl_obeys_paces_and_ends(site, worker, tmp_path, name):
     paced = site(RULES + "Crawl-delay: 0.2")
@@ -26,6 +27,7 @@ def test_without_a_private_part_the_crawl_obeys_paces_and_ends(site, worker, tmp
     assert len(about_scrapy) in ((1,) if name == "_slot" else (0, 1)), about_scrapy
 
 
+@pytest.mark.slow
 def test_files_that_wait_for_a_paced_site_slow_no_other_site(site, worker):
     files = site(RULES + "Crawl-delay: 60", host="127.0.0.3")
 

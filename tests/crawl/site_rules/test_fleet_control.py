@@ -6,11 +6,15 @@ import sys
 from datetime import datetime, timezone
 from pathlib import Path
 
+import pytest
+
 import scrapy_rfc9309
 from scrapy_rfc9309.origins.record import DAY
 from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import ROOT, RULES, seed
 from tests.support.web import hang, reply, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def command(fleet, *arguments):

@@ -113,6 +113,7 @@ async def test_a_mistake_stops_the_start_and_names_the_entry(sites):
         await crawl([], RFC9309_SITES=sites)
 
 
+@pytest.mark.slow
 def test_a_new_block_empties_a_fleets_waiting_queue(site, worker, fleet, redis_server):
     web, file = site(SLOW), Path("sites.json")
     file.write_text("{}")

@@ -14,6 +14,8 @@ from scrapy_rfc9309.stores import open_store
 from tests.support.crawls import RULES, Recorder, crawl, seed, until
 from tests.support.web import hang, in_turn, reply, wait_until
 
+pytestmark = pytest.mark.slow
+
 SLOW = "User-agent: *\nCrawl-delay: 60"
 FIFO = {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.FifoQueue"}
 

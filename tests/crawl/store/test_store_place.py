@@ -7,6 +7,7 @@ from scrapy_rfc9309.crawl.store.location import default_store_path
 from tests.support.crawls import RULES
 
 
+@pytest.mark.slow
 def test_without_scrapy_cfg_the_store_is_in_the_users_data_folder(site, worker, user_data):
     Path("egg_settings.py").touch()  # as scrapyd runs a project
     web, env = site(RULES), {"SCRAPY_SETTINGS_MODULE": "egg_settings"}
