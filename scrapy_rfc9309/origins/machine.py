@@ -267,6 +267,8 @@ class Origin:
 
     def _by_pause(self, ticket: Ticket, now: float) -> Deny | Wait | None:
         pages = self.pages
+        if now >= pages.paused_until and not pages.is_asking_witness:
+            return None
         until, deadline = pages.paused_until, self._deadline_of_pause(ticket, now)
         if pages.is_asking_witness:
             if not ticket.is_awaited:  # the witness may itself be waiting for such a token
@@ -274,8 +276,8 @@ class Origin:
             is_last_witness = pages.throttle.witnessed_at < deadline <= now
             if pages.throttle.is_first_witness or is_last_witness:
                 until = pages.throttle.asked_until  # it goes at once, unless the site objects
-        if now >= until:
-            return None
+            if now >= until:
+                return None
         if pages.state is not State.GIVEN_UP or pages.is_asking_witness:
             ask_at = deadline if now < deadline < until else until
             return Wait("pause", ask_at, until, answer=pages.answer)
