@@ -70,7 +70,8 @@ def run_signing(source: Path | None, size: float) -> None:
     with tempfile.TemporaryDirectory() as folder, proxy_for(usable_files(source)) as proxy:
         (key := Path(folder, "key.pem")).write_bytes(new_key_pem())
         signing = {"RFC9309_SIGNING_KEY": str(key), "RFC9309_SIGNATURE_AGENT": "https://a.example"}
-        rounds = [crawl_all(proxy, [OURS | signing, OURS], 1, pages) for _ in range(ROUNDS)]
+        sides = [OURS | signing, OURS]
+        rounds = [crawl_all(proxy, sides, 1, pages, "loopback") for _ in range(ROUNDS)]
     with_it, without = zip(*rounds, strict=True)
     row = [f"CPU, {pages:,} pages, signed", *cpu_cells(with_it, without, 1.05)]
     if (signed := with_it[0]["signed"]) != pages + 1:  # and robots.txt

@@ -22,8 +22,8 @@ def peak_megabytes() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def page_url(origin: int, page: int) -> str:
-    return f"http://site{origin}.example/articles/{page}"
+def page_url(origin: int, page: int, domain: str = "example") -> str:
+    return f"http://site{origin}.{domain}/articles/{page}"
 
 
 class Proxy:
@@ -58,6 +58,7 @@ class Steady(Measured):
     """Crawls `pages` of each of `origins`, and queues no more than it must."""
 
     name = "steady"
+    domain = "example"
 
     async def start(self):
         for origin in range(self.origins):
@@ -65,7 +66,7 @@ class Steady(Measured):
                 # Left alone, Scrapy reads every start request into memory first.
                 if self.crawler.engine.needs_backout():
                     await self.crawler.signals.wait_for(signals.scheduler_empty)
-                yield Request(page_url(origin, page), dont_filter=True)
+                yield Request(page_url(origin, page, self.domain), dont_filter=True)
 
     def figures(self):
         path = self.settings["RFC9309_FETCHED_FILE"]
@@ -74,6 +75,13 @@ class Steady(Measured):
             "rows": sum("/articles/" in line for line in lines),
             "signed": self.crawler.stats.get_value("robotstxt/signed", 0),
         }
+
+
+class OnLoopback(Steady):
+    """Plain http:// is signed nowhere else."""
+
+    name = "loopback"
+    domain = "localhost"
 
 
 class Parsing(Steady):
@@ -203,7 +211,8 @@ class Backlog(Measured):
 
 def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text())
-    spiders = {cls.name: cls for cls in (Steady, Parsing, Watched, ManyHosts, Listed, Mix, Backlog)}
+    classes = Steady, OnLoopback, Parsing, Watched, ManyHosts, Listed, Mix, Backlog
+    spiders = {cls.name: cls for cls in classes}
     settings = job.pop("settings")
     if proxy := job.pop("proxy", None):
         Proxy.address, settings["DOWNLOADER_MIDDLEWARES"] = proxy, {Proxy: 1}
