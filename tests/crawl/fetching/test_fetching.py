@@ -480,4 +480,6 @@ async def test_max_age_or_a_ban_brings_the_next_fetch_forward(site, sqlite_url, 
     web = site(answer)
     seed(sqlite_url, web.origin, (90_000, RULES))
     await visit(web, RFC9309_STORE=sqlite_url)
-    assert open_store(sqlite_url).record(web.origin, "quillbot").last_good.max_age == max_age
+    left = open_store(sqlite_url).record(web.origin, "quillbot").last_good.max_age
+    # The Date header has whole seconds, so the answer can seem that old when it arrives.
+    assert max_age - 3 <= left <= max_age
