@@ -385,7 +385,7 @@ class Origin:
             was_asking, may_keep = self.pages.is_asking_witness, bool(self._rules.holding.timeout)
             deadline = self._deadline_of_pause(ticket, now)
             actions = self.pages.hold(ticket.agent, deadline, may_keep, now)
-            return actions if was_asking else [*actions, *self._ask_witness_if_due(ticket, now)]
+            return [*actions, *self._ask_witness_if_due(ticket, was_asking, now)]
         if wait.reason != "pace":
             return []
         if ticket.is_work:
@@ -497,14 +497,13 @@ class Origin:
                 files.tdmrep.valid_until = min(files.tdmrep.valid_until, files.tdmrep_until)
             was_asking = self.pages.is_asking_witness
             actions = self.pages.answered(ticket, reply, now)
-            if not was_asking:
-                actions += self._ask_witness_if_due(ticket, now)
+            actions += self._ask_witness_if_due(ticket, was_asking, now)
         if self.turn.holder is ticket:
             actions += self._end_turn(now, is_spent=True)
         return actions
 
-    def _ask_witness_if_due(self, failing: Ticket, now: float) -> list[Action]:
-        if not self.pages.is_asking_witness:
+    def _ask_witness_if_due(self, failing: Ticket, was_asking: bool, now: float) -> list[Action]:
+        if was_asking or not self.pages.is_asking_witness:
             return []
         url, like = self.pages.throttle.witness or (f"{self.name}/", failing.request)
         witness = replace(failing, kind="own", url=url, sent_as=None)
