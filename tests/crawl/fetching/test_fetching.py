@@ -473,13 +473,15 @@ async def test_retry_after_is_read_as_seconds_or_a_date(site, sqlite_url, as_dat
 
 @pytest.mark.parametrize(
     ("answer", "max_age"),
-    [(reply(200, RULES, {"Cache-Control": "public, s-maxage=5, Max-Age=900"}), 900), (403, 600)],
+    [
+        # No Date is sent: it has whole seconds, so it can make a new answer seem a second old.
+        (reply(200, RULES, {"Cache-Control": "public, s-maxage=5, Max-Age=900", "Date": []}), 900),
+        (403, 600),
+    ],
 )
 @ensureDeferred
 async def test_max_age_or_a_ban_brings_the_next_fetch_forward(site, sqlite_url, answer, max_age):
     web = site(answer)
     seed(sqlite_url, web.origin, (90_000, RULES))
     await visit(web, RFC9309_STORE=sqlite_url)
-    left = open_store(sqlite_url).record(web.origin, "quillbot").last_good.max_age
-    # The Date header has whole seconds, so the answer can seem that old when it arrives.
-    assert max_age - 3 <= left <= max_age
+    assert open_store(sqlite_url).record(web.origin, "quillbot").last_good.max_age == max_age
