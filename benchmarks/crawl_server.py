@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 Site = Callable[[bytes], Awaitable[tuple[int, bytes]]]
 
 _HEAD = b"HTTP/1.1 %d -\r\nContent-Type: text/%s; charset=utf-8\r\nContent-Length: %d\r\n\r\n"
-_PROXIED = re.compile(rb"http://site(\d+)\.[a-z]+(\S*)")
+_PROXIED = re.compile(rb"http://site(\d+)\.(?:example|localhost)(\S*)")
 SMALL_PAGE = b"<html><p>A page</p></html>"
 
 
